@@ -1,0 +1,234 @@
+// The kernel types that we read, and every difference between kernels. CO-RE finds each field by name at load time,
+// so only the names matter here, and the build needs no BTF.
+#pragma once
+
+#include <linux/bpf.h>
+#include <linux/types.h>
+#include <stdbool.h>
+#include <stddef.h>
+// libbpf's headers need the types above.
+#include <bpf/bpf_core_read.h>
+#include <bpf/bpf_helpers.h>
+#include <bpf/bpf_tracing.h>
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+typedef struct {
+  int counter;
+} atomic_t;
+
+typedef struct {
+  __u32 val;
+} kuid_t;
+
+typedef struct {
+  unsigned long sig[1];
+} sigset_t;
+
+struct list_head {
+  struct list_head* next;
+};
+
+struct ns_common {
+  unsigned int inum;
+};
+
+struct pid_namespace {
+  struct ns_common ns;
+};
+
+struct mnt_namespace {
+  struct ns_common ns;
+};
+
+struct nsproxy {
+  struct mnt_namespace* mnt_ns;
+};
+
+struct upid {
+  int nr;
+  struct pid_namespace* ns;
+};
+
+struct pid {
+  unsigned int level;
+  struct upid numbers[1];
+};
+
+struct cred {
+  kuid_t uid;
+};
+
+struct kernfs_node {
+  __u64 id;
+};
+
+struct cgroup_subsys_state {
+  struct cgroup* cgroup;
+  struct cgroup_subsys_state* parent;
+};
+
+struct cgroup {
+  struct cgroup_subsys_state self;
+  struct kernfs_node* kn;
+};
+
+struct css_set {
+  struct cgroup* dfl_cgrp;
+};
+
+struct inode {
+  unsigned long i_ino;
+  long long i_size;
+};
+
+struct file {
+  struct inode* f_inode;
+};
+
+struct vm_area_struct {
+  unsigned long vm_start;
+  unsigned long vm_end;
+  unsigned long vm_flags;
+  unsigned long vm_pgoff;
+  struct file* vm_file;
+};
+
+struct mm_struct {
+  unsigned long start_brk;
+  unsigned long brk;
+  unsigned long start_stack;
+  unsigned long arg_start;
+  unsigned long arg_end;
+  unsigned long env_end;
+  unsigned long saved_auxv[1];
+};
+
+struct signal_struct {
+  atomic_t live;
+  int nr_threads;
+  struct list_head thread_head;
+  int group_exit_code;
+  unsigned int flags;
+};
+
+struct thread_struct {
+  unsigned long fsbase;
+  unsigned long trap_nr;
+  unsigned long error_code;
+};
+
+struct task_struct {
+  unsigned int __state;
+  void* stack;
+  unsigned int flags;
+  int on_cpu;
+  struct mm_struct* mm;
+  int exit_code;
+  int pid;
+  int tgid;
+  struct task_struct* real_parent;
+  struct task_struct* group_leader;
+  struct pid* thread_pid;
+  struct list_head thread_node;
+  int* clear_child_tid;
+  __u64 start_time;
+  const struct cred* real_cred;
+  char comm[16];
+  struct nsproxy* nsproxy;
+  struct signal_struct* signal;
+  sigset_t blocked;
+  unsigned long sas_ss_sp;
+  size_t sas_ss_size;
+  struct css_set* cgroups;
+  struct thread_struct thread;
+};
+
+// Before Linux 5.14.
+struct task_struct___with_state {
+  long state;
+};
+
+struct linux_binprm {
+  const char* filename;
+};
+
+struct sigaction {
+  void* sa_handler;
+  unsigned long sa_flags;
+};
+
+struct k_sigaction {
+  struct sigaction sa;
+};
+
+struct bpf_iter_meta {
+  struct seq_file* seq;
+};
+
+struct bpf_iter__task {
+  struct bpf_iter_meta* meta;
+  struct task_struct* task;
+};
+
+#pragma clang attribute pop
+
+// The head of siginfo is ABI, and needs no relocation.
+struct signal_info {
+  int signal;
+  int error;
+  int code;
+  __u64 address;
+};
+
+enum {
+  SIGHUP = 1,
+  SIGINT = 2,
+  SIGQUIT = 3,
+  SIGILL = 4,
+  SIGTRAP = 5,
+  SIGABRT = 6,
+  SIGBUS = 7,
+  SIGFPE = 8,
+  SIGKILL = 9,
+  SIGSEGV = 11,
+  SIGTERM = 15,
+  SIGSYS = 31,
+
+  SI_USER = 0,
+  SI_KERNEL = 0x80,
+  SIG_DFL = 0,
+  SIG_IGN = 1,
+  SA_ONSTACK = 0x08000000,
+  SA_NODEFER = 0x40000000,
+  SIGNAL_GROUP_EXIT = 4,
+
+  PF_EXITING = 0x4,
+  PF_KTHREAD = 0x00200000,
+};
+
+// Keeps the compiler from folding away a bounds check that the verifier needs to see.
+#define OPAQUE(variable) asm volatile("" : "+r"(variable))
+
+static __always_inline struct task_struct* current_task(void) { return (struct task_struct*)bpf_get_current_task(); }
+
+static __always_inline __u32 task_state(struct task_struct* task) {
+  if (bpf_core_field_exists(task->__state)) return BPF_CORE_READ(task, __state);
+  return BPF_CORE_READ((struct task_struct___with_state*)task, state);
+}
+
+static __always_inline __u64 read_kernel_word(__u64 address) {
+  __u64 word = 0;
+  bpf_probe_read_kernel(&word, sizeof(word), (void*)address);
+  return word;
+}
+
+// A pointer that the verifier has typed, as the plain number that arithmetic and global functions need.
+static __always_inline __u64 as_number(const void* pointer) { return read_kernel_word((__u64)&pointer); }
+
+// Zero when the page is not mapped in.
+static __always_inline __u64 read_user_word(__u64 address) {
+  __u64 word = 0;
+  bpf_probe_read_user(&word, sizeof(word), (void*)address);
+  return word;
+}

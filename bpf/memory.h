@@ -1,0 +1,69 @@
+// The changes to an address space that perf's mapping records leave out. Each is recorded before it takes effect, so
+// that it sorts ahead of the next mapping of the same range.
+#pragma once
+
+#include "rings.h"
+
+enum { MADV_DONTFORK = 10, MADV_DOFORK = 11 };
+
+static __always_inline __u64 round_to_pages(__u64 size) { return page_of(size + TG_PAGE_SIZE - 1); }
+
+__noinline int note_memory_call(void) {
+  __u32 pid = current_pid();
+  struct tg_process* process = find_process(pid);
+  if (!process) return 0;
+  struct task_struct* task = current_task();
+  __u64 registers = registers_address(task);
+  __u64 number = register_at(registers, REG_SYSCALL);
+  if (number != SYS_MUNMAP && number != SYS_MREMAP && number != SYS_BRK && number != SYS_MADVISE) return 0;
+  if (is_32_bit(register_at(registers, REG_CS))) return 0;
+
+  __u64 start = register_at(registers, REG_ARG1);
+  __u64 length = round_to_pages(register_at(registers, REG_ARG2));
+  __u64 call = number == SYS_MUNMAP ? TG_MUNMAP : TG_MREMAP;
+  if (number == SYS_BRK) {
+    __u64 end = round_to_pages(BPF_CORE_READ(task, mm, brk));
+    if (start < BPF_CORE_READ(task, mm, start_brk) || start >= end) return 0;
+    call = TG_BRK;
+    start = round_to_pages(start);
+    length = end - start;
+  } else if (number == SYS_MADVISE) {
+    __u32 advice = register_at(registers, REG_ARG3);
+    if (advice != MADV_DONTFORK && advice != MADV_DOFORK) return 0;
+    call = advice == MADV_DONTFORK ? TG_DONTFORK : TG_DOFORK;
+  }
+  if (start != page_of(start) || length == 0 || start + length < start || (start + length) >> 56) return 0;
+
+  struct tg_header header = header_now(TG_MEMORY_CALL, pid, current_tid());
+  struct tg_memory_call* record;
+  if (within_rate(&process->stack_credit, header.time, MILLISECONDS, 256)) {
+    record = reserve(ROUTINE, sizeof(*record));
+    if (!record) return 0;
+    read_short_stack(&record->stack, task);
+  } else {
+    record = reserve(ROUTINE, __builtin_offsetof(struct tg_memory_call, stack));
+    if (!record) return 0;
+  }
+  record->header = header;
+  record->call = call;
+  record->start = start;
+  record->length = length;
+  submit(ROUTINE, record);
+  return 0;
+}
+
+// The arguments of this tracepoint differ between kernels; the caller's saved registers do not.
+SEC("tp_btf/mmap_lock_acquire_returned")
+int address_space_locked(void* ctx) { return note_memory_call(); }
+
+SEC("fentry/__x64_sys_munmap")
+int before_munmap(void* ctx) { return note_memory_call(); }
+
+SEC("fentry/__x64_sys_mremap")
+int before_mremap(void* ctx) { return note_memory_call(); }
+
+SEC("fentry/__x64_sys_brk")
+int before_brk(void* ctx) { return note_memory_call(); }
+
+SEC("fentry/__x64_sys_madvise")
+int before_madvise(void* ctx) { return note_memory_call(); }

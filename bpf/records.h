@@ -1,0 +1,258 @@
+// The records that the kernel programs write and the collector reads. Both sides compile this file.
+#pragma once
+
+#include <linux/types.h>
+
+enum {
+  TG_PAGE_SIZE = 4096,
+  TG_NAME_SIZE = 16,
+  TG_PATH_SIZE = 256,
+  TG_REGISTER_COUNT = 21,  // the words of x86-64's pt_regs
+  TG_CODE_SIZE = 16,
+  TG_SHORT_STACK_SIZE = 3072,
+  TG_ELF_HEAD_SIZE = 1024,
+};
+
+enum tg_kind {
+  TG_TASK_CREATED = 1,
+  TG_TASK_FOUND,
+  TG_EXEC,
+  TG_RENAME,
+  TG_THREAD_EXIT,
+  TG_PROCESS_EXIT,
+  TG_CGROUP_ENTERED,
+  TG_CGROUP_LEFT,
+  TG_SIGNAL_SENT,
+  TG_SIGNAL_TAKEN,
+  TG_OOM_KILL,
+  TG_FAULT,
+  TG_FAULT_MAPPING,
+  TG_THREAD_STATE,
+  TG_PAGE,
+  TG_MODULE,
+  TG_MEMORY_CALL,
+};
+
+// Each way to lose data has a counter of its own.
+enum tg_loss {
+  TG_LOST_EVENTS,
+  TG_LOST_FAILURE_RECORDS,
+  TG_LOST_PROCESSES,
+  TG_LOST_REPEATED_SIGNALS,
+  TG_LOSS_KINDS,
+};
+
+// Pids are those of the collector's pid namespace.
+struct tg_header {
+  __u64 time;
+  __u32 kind;
+  __u32 pid;
+  __u32 tid;
+  __u32 reserved;
+};
+
+struct tg_registers {
+  __u64 words[TG_REGISTER_COUNT];
+};
+
+// The top of the calling thread's stack: enough to say where a routine call came from.
+struct tg_short_stack {
+  struct tg_registers registers;
+  __u64 size;
+  __u8 bytes[TG_SHORT_STACK_SIZE];
+};
+
+struct tg_task {
+  __u32 pid;
+  __u32 tid;
+  __u32 inner_pid;  // as the task's own pid namespace sees it
+  __u32 parent_pid;
+  __u32 uid;
+  __u32 mount_namespace;
+  __u32 threads;
+  __u32 reserved;
+  __u64 process_started;
+  __u64 started;
+  __u64 thread_pointer;
+  __u64 join_word;  // clear_child_tid
+  __u64 stack_pointer;
+  char name[TG_NAME_SIZE];
+};
+
+// The header names the creator. The TG_PAGE records with the same header hold more of its stack.
+struct tg_task_created {
+  struct tg_header header;
+  struct tg_task task;
+  __u32 shares_memory;
+  __u32 creator_threads;
+  struct tg_short_stack stack;
+};
+
+struct tg_task_found {
+  struct tg_header header;
+  struct tg_task task;
+  __u32 adopted;  // this pass added its process to the traced set
+  __u32 state;
+  struct tg_registers registers;
+};
+
+// The TG_PAGE records with the same header hold the arguments and the environment.
+struct tg_exec {
+  struct tg_header header;
+  __u32 uid;
+  __u32 mount_namespace;
+  __u64 arguments_start;
+  __u64 arguments_end;
+  __u64 environment_end;
+  char name[TG_NAME_SIZE];
+  char path[TG_PATH_SIZE];
+};
+
+struct tg_rename {
+  struct tg_header header;
+  char name[TG_NAME_SIZE];
+};
+
+struct tg_exit {
+  struct tg_header header;
+  __u32 wait_status;
+  char name[TG_NAME_SIZE];
+};
+
+// The header names the target. The sender is whichever task was running, which the code qualifies.
+struct tg_signal_sent {
+  struct tg_header header;
+  __s32 signal;
+  __s32 code;
+  __u32 result;  // the kernel's TRACE_SIGNAL_* value
+  __u32 to_process;
+  __u32 sender_pid;
+  __u32 sender_tid;
+  __u32 sender_uid;
+  __u32 sender_exiting;
+  __s64 sender_syscall;
+  char sender_name[TG_NAME_SIZE];
+};
+
+struct tg_signal_taken {
+  struct tg_header header;
+  __s32 signal;
+  __s32 code;
+  __u64 address;
+  __u64 handler;  // SIG_DFL, SIG_IGN or a function
+};
+
+// The header names the victim.
+struct tg_oom_kill {
+  struct tg_header header;
+  __u32 allocator_pid;
+  __u32 allocator_tid;
+  char allocator_name[TG_NAME_SIZE];
+};
+
+// A crash signal as a thread first took it. It is written only once it has ended the thread.
+struct tg_fault {
+  struct tg_header header;
+  __u64 taken_at;
+  __s32 signal;
+  __s32 code;
+  __u64 address;
+  __u64 handler;
+  __u64 handler_flags;
+  __u64 trap;
+  __u64 error_code;
+  __u32 cpu;
+  __u32 code_size;
+  __u8 code_bytes[TG_CODE_SIZE];
+  struct tg_registers registers;
+};
+
+// The kernel's own word on the mapping that holds a fault address.
+struct tg_fault_mapping {
+  struct tg_header header;
+  __u64 address;
+  __u64 start;
+  __u64 end;
+  __u64 flags;
+  __u64 file_offset;
+  __u64 inode;
+  __s64 file_size;
+};
+
+enum tg_moment {
+  TG_AT_FAULT,      // the faulting thread, from the registers saved then
+  TG_BESIDE_FAULT,  // a sibling, at a fault that may yet be survived
+  TG_AT_END,        // a thread's own last moment
+};
+
+enum tg_stack_outcome {
+  TG_STACK_WHOLE,
+  TG_STACK_CUT,      // the thread's share of the budget ran out
+  TG_STACK_NO_ROOM,  // the ring was too full
+  TG_STACK_GONE,     // the address space had been released
+  TG_STACK_SKIPPED,
+};
+
+// The TG_PAGE records with the same header hold the stack.
+struct tg_thread_state {
+  struct tg_header header;
+  __u32 moment;
+  __u32 stack_outcome;
+  __u32 state;
+  __u32 on_cpu;
+  char name[TG_NAME_SIZE];
+  struct tg_registers registers;
+};
+
+struct tg_page {
+  struct tg_header header;
+  __u64 address;
+  __u8 bytes[TG_PAGE_SIZE];
+};
+
+// The first bytes of a loaded ELF file, which hold its build id.
+struct tg_module {
+  struct tg_header header;
+  __u64 address;
+  __u8 head[TG_ELF_HEAD_SIZE];
+};
+
+enum tg_memory_call_kind {
+  TG_MUNMAP,
+  TG_MREMAP,
+  TG_BRK,
+  TG_DONTFORK,
+  TG_DOFORK,
+};
+
+// Without a stack, the record ends after `length`.
+struct tg_memory_call {
+  struct tg_header header;
+  __u64 call;
+  __u64 start;
+  __u64 length;
+  struct tg_short_stack stack;
+};
+
+// Set between open and load.
+struct tg_settings {
+  __u64 cgroup_id;  // 0 when no cgroup is traced
+  __u64 event_ring_size;
+  __u64 failure_ring_size;
+  __u32 pid_namespace;  // the collector's, or 0 for the initial one
+  __u32 collector_pid;
+};
+
+// What the kernel programs keep for each traced process. The collector adds a target as all zeros.
+struct tg_process {
+  __u64 signal_credit;
+  __u64 fault_credit;
+  __u64 look_credit;
+  __u64 stack_credit;
+  __u64 last_faulted_task;
+  __u32 last_faulted_tid;
+  __u8 has_faulted;
+  __u8 has_execed;
+  __u8 exited_in_handler;
+  __u8 described;
+};

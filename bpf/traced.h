@@ -1,0 +1,97 @@
+// Which processes are traced, and how tasks are named.
+#pragma once
+
+#include "kernel_types.h"
+#include "records.h"
+#include "x86.h"
+
+const volatile struct tg_settings settings = {};
+
+struct {
+  __uint(type, BPF_MAP_TYPE_HASH);
+  __uint(max_entries, 32768);
+  __type(key, __u32);
+  __type(value, struct tg_process);
+} traced SEC(".maps");
+
+__u64 losses[TG_LOSS_KINDS];
+
+static __always_inline void count_loss(enum tg_loss kind) { __sync_fetch_and_add(&losses[kind], 1); }
+
+static __always_inline __u64 upid_address(struct pid* pid, __u32 level) {
+  return (__u64)pid + bpf_core_field_offset(pid->numbers) + level * (__u64)bpf_core_type_size(struct upid);
+}
+
+// A pid's number in the collector's namespace, or 0 if it has none there.
+__noinline int nested_number(__u64 address) {
+  struct pid* pid = (struct pid*)address;
+  __u32 deepest = BPF_CORE_READ(pid, level);
+  for (__u32 level = 1; level <= 8 && level <= deepest; level++) {
+    struct upid* upid = (struct upid*)upid_address(pid, level);
+    if (BPF_CORE_READ(upid, ns, ns.inum) == settings.pid_namespace) return BPF_CORE_READ(upid, nr);
+  }
+  return 0;
+}
+
+static __always_inline __u32 pid_of(struct task_struct* task) {
+  if (!settings.pid_namespace) return BPF_CORE_READ(task, tgid);
+  return nested_number((__u64)BPF_CORE_READ(task, group_leader, thread_pid));
+}
+
+static __always_inline __u32 tid_of(struct task_struct* task) {
+  if (!settings.pid_namespace) return BPF_CORE_READ(task, pid);
+  return nested_number((__u64)BPF_CORE_READ(task, thread_pid));
+}
+
+static __always_inline __u32 current_pid(void) {
+  return settings.pid_namespace ? pid_of(current_task()) : bpf_get_current_pid_tgid() >> 32;
+}
+
+static __always_inline __u32 current_tid(void) {
+  return settings.pid_namespace ? tid_of(current_task()) : (__u32)bpf_get_current_pid_tgid();
+}
+
+static __always_inline struct tg_process* find_process(__u32 pid) { return bpf_map_lookup_elem(&traced, &pid); }
+
+static __always_inline bool start_tracing(__u32 pid) {
+  struct tg_process fresh = {};
+  if (pid == 0 || pid == settings.collector_pid) return false;
+  if (bpf_map_update_elem(&traced, &pid, &fresh, BPF_ANY) == 0) return true;
+  count_loss(TG_LOST_PROCESSES);
+  return false;
+}
+
+// True for the one caller that removed it.
+static __always_inline bool stop_tracing(__u32 pid) { return bpf_map_delete_elem(&traced, &pid) == 0; }
+
+__noinline int in_traced_cgroup(__u64 address) {
+  if (!settings.cgroup_id) return 0;
+  struct cgroup* group = BPF_CORE_READ((struct task_struct*)address, cgroups, dfl_cgrp);
+  for (int depth = 0; depth < 32 && group; depth++) {
+    if (BPF_CORE_READ(group, kn, id) == settings.cgroup_id) return 1;
+    group = BPF_CORE_READ(group, self.parent, cgroup);
+  }
+  return 0;
+}
+
+static __always_inline __u32 mount_namespace_of(struct task_struct* task) {
+  return BPF_CORE_READ(task, nsproxy, mnt_ns, ns.inum);
+}
+
+static __always_inline void describe_task(struct tg_task* out, struct task_struct* task) {
+  struct pid* pid = BPF_CORE_READ(task, group_leader, thread_pid);
+  struct upid* innermost = (struct upid*)upid_address(pid, BPF_CORE_READ(pid, level));
+  out->pid = pid_of(task);
+  out->tid = tid_of(task);
+  out->inner_pid = BPF_CORE_READ(innermost, nr);
+  out->parent_pid = pid_of(BPF_CORE_READ(task, real_parent));
+  out->uid = BPF_CORE_READ(task, real_cred, uid.val);
+  out->mount_namespace = mount_namespace_of(task);
+  out->threads = BPF_CORE_READ(task, signal, nr_threads);
+  out->process_started = BPF_CORE_READ(task, group_leader, start_time);
+  out->started = BPF_CORE_READ(task, start_time);
+  out->thread_pointer = thread_pointer(task);
+  out->join_word = (__u64)BPF_CORE_READ(task, clear_child_tid);
+  out->stack_pointer = register_at(registers_address(task), REG_SP);
+  BPF_CORE_READ_INTO(&out->name, task, comm);
+}

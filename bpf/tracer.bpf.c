@@ -1,0 +1,7 @@
+// The one BPF object. Each subject is a header of its own.
+#include "memory.h"
+#include "signals.h"
+#include "tasks.h"
+
+// The kernel lends its tracing helpers only to programs under a GPL-compatible licence.
+char LICENSE[] SEC("license") = "Dual MIT/GPL";

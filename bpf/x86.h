@@ -1,0 +1,74 @@
+// All that the kernel programs know of x86-64.
+#pragma once
+
+#include "kernel_types.h"
+#include "records.h"
+
+// Indexes into pt_regs.
+enum {
+  REG_ARG4 = 7,
+  REG_RESULT = 10,
+  REG_ARG3 = 12,
+  REG_ARG2 = 13,
+  REG_ARG1 = 14,
+  REG_SYSCALL = 15,
+  REG_PC = 16,
+  REG_CS = 17,
+  REG_SP = 19,
+};
+
+enum {
+  SYS_MUNMAP = 11,
+  SYS_BRK = 12,
+  SYS_MREMAP = 25,
+  SYS_MADVISE = 28,
+  SYS_EXIT = 60,
+  SYS_EXIT_GROUP = 231,
+};
+
+enum {
+  RED_ZONE = 128,
+  USER32_CS = 0x23,
+  KERNEL_STACK_SIZE = 16384,
+};
+
+// Where a task's user registers lie on its kernel stack. The scan corrects it on kernels that can say (FRED, KASAN).
+__u64 registers_offset = KERNEL_STACK_SIZE - sizeof(struct tg_registers);
+
+static __always_inline void learn_registers_offset(struct task_struct* task) {
+  if (!bpf_core_enum_value_exists(enum bpf_func_id, BPF_FUNC_task_pt_regs)) return;
+  __u64 stack = (__u64)BPF_CORE_READ(task, stack);
+  if (stack) registers_offset = as_number((void*)bpf_task_pt_regs(task)) - stack;
+}
+
+static __always_inline __u64 registers_address(struct task_struct* task) {
+  return (__u64)BPF_CORE_READ(task, stack) + registers_offset;
+}
+
+static __always_inline __u64 register_at(__u64 registers, int index) {
+  return read_kernel_word(registers + index * 8L);
+}
+
+static __always_inline void read_registers(struct tg_registers* out, struct task_struct* task) {
+  bpf_probe_read_kernel(out, sizeof(*out), (void*)registers_address(task));
+}
+
+static __always_inline bool is_32_bit(__u64 cs) { return (cs & 0xffff) == USER32_CS; }
+
+static __always_inline __u64 thread_pointer(struct task_struct* task) { return BPF_CORE_READ(task, thread.fsbase); }
+
+static __always_inline void read_trap(struct tg_fault* fault, struct task_struct* task) {
+  fault->trap = BPF_CORE_READ(task, thread.trap_nr);
+  fault->error_code = BPF_CORE_READ(task, thread.error_code);
+}
+
+// Whether a signal frame that saved `pc` and `sp` lies between `low` and `top`. The kernel puts it under the FPU
+// state, which is aligned to 64 bytes and takes 512 bytes to 12 KiB, depending on the CPU.
+__noinline int has_signal_frame(__u64 low, __u64 top, __u64 pc, __u64 sp) {
+  enum { FRAME_SIZE = 456, SAVED_SP = 168, SAVED_PC = 176 };
+  __u64 frame = ((top - 512) & ~63UL) - FRAME_SIZE;
+  for (int i = 0; i < 192 && frame >= low; i++, frame -= 64) {
+    if (read_user_word(frame + SAVED_PC) == pc && read_user_word(frame + SAVED_SP) == sp) return 1;
+  }
+  return 0;
+}

@@ -1,0 +1,36 @@
+// Text that comes from a traced process, and quantities as people read and type them.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/ids.h"
+
+namespace tracegpu {
+
+// Bytes that are not UTF-8 become \xNN. Every string in an event has been through this.
+std::string valid_utf8(std::string_view bytes);
+
+// Also escapes what a terminal would act on: control characters and changes of direction.
+std::string printable(std::string_view bytes);
+
+std::vector<std::string_view> split(std::string_view text, char separator);
+std::string_view base_name(std::string_view path);
+
+std::string hex(std::uint64_t value);
+inline std::string hex(Address address) { return hex(number(address)); }
+std::string hex_bytes(std::string_view bytes);
+
+// "1 thread", "2 threads".
+std::string count_of(std::uint64_t count, std::string_view noun);
+std::string format_duration(Duration duration);
+std::string format_size(std::uint64_t bytes);
+
+// "90", "1.5s", "500 ms", "1h30m". A bare number is seconds.
+std::optional<Duration> parse_duration(std::string_view text);
+// "4096", "64k", "16 MiB". Every unit is a power of 1024.
+std::optional<std::uint64_t> parse_size(std::string_view text);
+
+}  // namespace tracegpu

@@ -1,0 +1,145 @@
+#include "capture/code_files.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <linux/magic.h>
+#include <linux/openat2.h>
+#include <sys/stat.h>
+#include <sys/statfs.h>
+#include <sys/syscall.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#include "base/elf_head.h"
+#include "base/error.h"
+
+namespace tracegpu {
+namespace {
+
+std::optional<struct statx> status_of(int fd, const char* path = "") {
+  struct statx status {};
+  const int flags = AT_EMPTY_PATH | AT_STATX_DONT_SYNC;
+  return statx(fd, path, flags, STATX_BASIC_STATS | STATX_BTIME, &status) == 0 ? std::optional(status) : std::nullopt;
+}
+
+std::int64_t nanoseconds(const statx_timestamp& time) { return time.tv_sec * 1'000'000'000 + time.tv_nsec; }
+
+std::int64_t wall_clock_ns(Time time) {
+  return (std::chrono::system_clock::now() - (Clock::now() - time)).time_since_epoch().count();
+}
+
+bool is_the_mapped_file(const Fd& file, const CodeFiles::Request& request) {
+  const auto status = status_of(file.get());
+  if (!status || !S_ISREG(status->stx_mode)) return false;
+  const bool same_inode = status->stx_ino == request.mapping.inode;
+  if (makedev(status->stx_dev_major, status->stx_dev_minor) == request.device) return same_inode;
+  // These two give stat another device than the one in the mapping.
+  struct statfs filesystem {};
+  return same_inode && fstatfs(file.get(), &filesystem) == 0 &&
+         (filesystem.f_type == OVERLAYFS_SUPER_MAGIC || filesystem.f_type == BTRFS_SUPER_MAGIC);
+}
+
+// The path is the job's to choose, so it is followed with O_PATH, which opens no device and waits for no FIFO.
+Fd locate_by_path(const std::string& path, const FileView* view) {
+  open_how how{.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS};
+  if (view != nullptr) how.resolve |= RESOLVE_IN_ROOT;
+  return Fd(static_cast<int>(
+      syscall(SYS_openat2, view != nullptr ? view->root.get() : AT_FDCWD, path.c_str(), &how, sizeof(how))));
+}
+
+struct Located {
+  Fd file;
+  bool through_process = false;
+  std::string why_missing;
+};
+
+Located locate(const CodeFiles::Request& request) {
+  const Range range = request.mapping.range;
+  Fd file = open_file(fmt::format("/proc/{}/map_files/{:x}-{:x}", request.tid, number(range.start), number(range.end)),
+                      O_PATH);
+  if (file && is_the_mapped_file(file, request)) return {std::move(file), true, {}};
+  bool replaced = false;
+  for (const FileView* view : {request.view, static_cast<const FileView*>(nullptr)}) {
+    file = locate_by_path(request.mapping.path, view);
+    if (file && is_the_mapped_file(file, request)) return {std::move(file), false, {}};
+    replaced = replaced || (file && view == request.view);
+  }
+  return {
+      {},
+      false,
+      replaced ? "another file has taken its place" : "it was deleted, or its mount went, before it could be opened"};
+}
+
+bool is_as_mapped(const struct statx& status, const CodeFiles::Request& request, bool through_process) {
+  const std::int64_t mapped = wall_clock_ns(request.mapped);
+  if (nanoseconds(status.stx_ctime) <= mapped) return true;
+  // By path, this may be a new file that was given the old one's inode.
+  if (!through_process) return false;
+  const bool made_by_the_job = request.mapping.older_than_trace && (status.stx_mask & STATX_BTIME) != 0 &&
+                               nanoseconds(status.stx_btime) >= mapped;
+  return nanoseconds(status.stx_mtime) <= mapped || made_by_the_job;
+}
+
+FileStamp stamp_of(const struct statx& status) {
+  return {nanoseconds(status.stx_mtime), static_cast<std::int64_t>(status.stx_size)};
+}
+
+}  // namespace
+
+CodeFiles::CodeFiles() {
+  if (const auto status = status_of(AT_FDCWD, "/proc/self/ns/mnt")) own_namespace_ = status->stx_ino;
+}
+
+std::shared_ptr<const FileView> CodeFiles::view_of(Pid pid, std::uint32_t mount_namespace) {
+  FileView view{.root = open_file(fmt::format("/proc/{}/root", pid), O_PATH), .namespace_id = mount_namespace};
+  if (mount_namespace == own_namespace_) {
+    const auto theirs = status_of(view.root.get());
+    const auto ours = status_of(AT_FDCWD, "/");
+    const bool chrooted =
+        theirs && ours && (theirs->stx_ino != ours->stx_ino || theirs->stx_dev_minor != ours->stx_dev_minor);
+    return chrooted ? std::make_shared<const FileView>(std::move(view)) : nullptr;
+  }
+  view.mount_namespace = open_file(fmt::format("/proc/{}/ns/mnt", pid), O_RDONLY);
+  const auto status = status_of(view.mount_namespace.get());
+  std::erase_if(views_, [](const auto& entry) { return entry.second.expired(); });
+  if (!view.root || !status || status->stx_ino != mount_namespace) return views_[mount_namespace].lock();
+  auto held = std::make_shared<const FileView>(std::move(view));
+  // The first process in a namespace usually outlives the rest.
+  views_.try_emplace(mount_namespace, held);
+  return held;
+}
+
+HeldFile CodeFiles::open(const Request& request) {
+  if (by_inode_.size() >= prune_at_) {
+    std::erase_if(by_inode_, [](const auto& entry) { return entry.second.expired(); });
+    prune_at_ = 2 * by_inode_.size() + 1024;
+  }
+  // While a file is held, its inode cannot be given to another.
+  std::weak_ptr<CodeFile>& cached = by_inode_[{request.device, request.mapping.inode}];
+  if (const auto known = cached.lock()) {
+    const auto hold = known->descriptor.lock();
+    const auto status = hold ? status_of(hold->get()) : std::nullopt;
+    if (status && stamp_of(*status) == known->stamp && is_as_mapped(*status, request, true)) return {known, hold};
+  }
+
+  HeldFile held{std::make_shared<CodeFile>(), nullptr};
+  held.file->path = request.mapping.path;
+  const Located located = locate(request);
+  held.file->why_missing = located.why_missing;
+  if (!located.file) return held;
+  Fd readable = open_file(fmt::format("/proc/self/fd/{}", located.file.get()), O_RDONLY | O_NONBLOCK);
+  const auto status = readable ? status_of(readable.get()) : std::nullopt;
+  if (!status) {
+    held.file->why_missing = "it could not be opened: " + reason();
+    return held;
+  }
+  held.file->build_id = read_elf_head(readable.get()).build_id;
+  held.file->stamp = stamp_of(*status);
+  held.file->as_mapped = is_as_mapped(*status, request, located.through_process);
+  held.hold = std::make_shared<Fd>(std::move(readable));
+  held.file->descriptor = held.hold;
+  if (held.file->as_mapped) cached = held.file;
+  return held;
+}
+
+}  // namespace tracegpu

@@ -1,0 +1,64 @@
+// Follows which code each traced process has mapped, so that a stack can be unwound after its process has gone.
+#pragma once
+
+#include <deque>
+#include <unordered_map>
+
+#include "base/elf_head.h"
+#include "capture/captured.h"
+#include "capture/code_files.h"
+
+namespace tracegpu {
+
+// Keeps the files of failed processes open. A held file blocks an unmount, so drop this once they are reported.
+using FileHolds = std::vector<std::shared_ptr<const void>>;
+
+class CodeTracker {
+ public:
+  // These two are told at once, ahead of the events that they belong with.
+  void note_view(Time time, Pid pid, std::uint32_t mount_namespace);
+  void note_module(Pid pid, Address address, const ElfHead& head);
+
+  // Takes events in time order. False for a mapping of a process that is not traced.
+  bool observe(Captured& captured);
+
+  bool knows(Pid pid) const { return processes_.contains(pid); }
+  std::vector<Pid> known() const;
+  void forget(Pid pid) { processes_.erase(pid); }
+  // Whether a process has begun to fail, and has yet to end.
+  bool any_dying() const;
+  FileHolds take_holds() { return std::exchange(failed_, {}); }
+
+ private:
+  using Holds = std::vector<std::shared_ptr<Fd>>;
+
+  struct Code {
+    Time started;
+    std::shared_ptr<CodeMap> map = std::make_shared<CodeMap>();  // shared with stacks and children: copy to change
+    std::shared_ptr<const Holds> holds;
+    std::shared_ptr<const FileView> view;
+    bool dying = false;
+  };
+
+  struct NotedView {
+    Time time;
+    std::shared_ptr<const FileView> view;
+  };
+
+  struct NotedModule {
+    Address code;
+    std::string build_id;
+  };
+
+  void on_mapping(Code& code, const Captured& captured, const Mapping& mapping);
+  void on_exit(Pid pid, Code& code);
+  void adopt_view(Pid pid, Code& code, Time time);
+
+  CodeFiles files_;
+  std::unordered_map<Pid, Code> processes_;
+  std::multimap<Pid, NotedView> views_;
+  std::multimap<Pid, NotedModule> modules_;
+  FileHolds failed_;
+};
+
+}  // namespace tracegpu

@@ -1,0 +1,269 @@
+#include "capture/collector.h"
+
+#include <fmt/core.h>
+#include <sys/epoll.h>
+#include <sys/poll.h>
+#include <sys/utsname.h>
+
+#include <algorithm>
+#include <array>
+#include <set>
+
+#include "base/bytes.h"
+#include "base/error.h"
+#include "base/text.h"
+#include "capture/decoder.h"
+#include "capture/kernel_programs.h"
+#include "capture/mapping_feed.h"
+#include "capture/proc_files.h"
+
+namespace tracegpu {
+namespace {
+
+using namespace std::chrono_literals;
+
+// A record is stamped before it is written, so events are held this long for older ones to arrive.
+constexpr Duration reorder_delay = 4ms;
+constexpr Duration busy_interval = 10ms;
+constexpr Duration idle_interval = 100ms;
+constexpr Duration upkeep_interval = 1s;
+
+Header describe_host(const Features& features, const KernelPrograms& programs) {
+  utsname system{};
+  uname(&system);
+  return {.host = valid_utf8(system.nodename),
+          .kernel = system.release,
+          .architecture = system.machine,
+          .started = Clock::now(),
+          .wall_clock_ns = std::chrono::system_clock::now().time_since_epoch().count(),
+          .hooks = programs.hooks(),
+          .missing = features.missing()};
+}
+
+}  // namespace
+
+class Collector::Sources final : public DecoderListener {
+ public:
+  explicit Sources(const CaptureOptions& options)
+      : features_(Features::probe(options.without)),
+        programs_(features_,
+                  {options.cgroup.empty() ? 0 : cgroup_id_of(options.cgroup), options.event_ring_size,
+                   options.failure_ring_size},
+                  [this](std::string_view record) { decoder_.decode(record); }),
+        wakeups_(epoll_create1(EPOLL_CLOEXEC)) {
+    if (features_.has(Feature::mapping_records)) mappings_.emplace();
+    header_ = describe_host(features_, programs_);
+    std::vector<int> fds = mappings_ ? mappings_->wakeup_fds() : std::vector<int>();
+    fds.push_back(programs_.wakeup_fd());
+    for (const int fd : fds) {
+      // A ring with records in it is always readable. Only a program's wakeup should end a wait.
+      epoll_event interest{.events = EPOLLIN | EPOLLET};
+      epoll_ctl(wakeups_.get(), EPOLL_CTL_ADD, fd, &interest);
+    }
+  }
+
+  void attach(const std::vector<Pid>& pids) {
+    // All that the scan finds is dated here, ahead of every live event, so those replay on top of it.
+    const Time before = Clock::now();
+    for (const Pid pid : pids) programs_.trace(pid);
+    std::set<Pid> fresh(pids.begin(), pids.end());
+    const auto tasks = scan(fresh);
+    for (const Pid pid : pids) {
+      if (std::ranges::any_of(tasks, [&](const tg_task_found& found) { return Pid(found.task.pid) == pid; })) continue;
+      programs_.forget(pid);
+      require_process(pid);
+      throw Error(ExitStatus::cannot_trace,
+                  fmt::format("cannot attach to {}: it is a kernel thread, or is exiting", pid));
+    }
+    take_in(tasks, fresh, before);
+  }
+
+  void wait(int also, Duration limit) {
+    const Duration interval = !pending_.empty()                ? reorder_delay
+                              : Clock::now() - last_busy_ < 1s ? busy_interval
+                                                               : idle_interval;
+    const auto timeout = std::chrono::ceil<std::chrono::milliseconds>(std::clamp<Duration>(limit, 0s, interval));
+    std::array<pollfd, 2> fds{{{wakeups_.get(), POLLIN, 0}, {also, POLLIN, 0}}};
+    ::poll(fds.data(), fds.size(), static_cast<int>(timeout.count()));
+    std::array<epoll_event, 64> woken;
+    if (fds[0].revents != 0) epoll_wait(wakeups_.get(), woken.data(), woken.size(), 0);
+  }
+
+  std::vector<Event> poll() {
+    const Time now = Clock::now();
+    drain(now, now - last_upkeep_ >= upkeep_interval);
+    return release(now - reorder_delay);
+  }
+
+  std::vector<Event> finish(const std::string& reason) {
+    std::set<Pid> ignored;
+    if (programs_.traces_any()) {
+      for (const tg_task_found& found : scan(ignored)) {
+        decoder_.add_living_thread(found, found.state != 0 ? read_stack(found.task) : std::vector<MemoryCopy>());
+      }
+    }
+    drain(Clock::now(), true);
+    std::vector<Event> events = release(Time::max());
+    events.push_back({.time = Clock::now(), .what = TraceEnded{reason}});
+    return events;
+  }
+
+  void on_exec(Time time, Pid pid, std::uint32_t mount_namespace) override {
+    code_.note_view(time, pid, mount_namespace);
+  }
+  void on_module(Pid pid, Address address, const ElfHead& head) override { code_.note_module(pid, address, head); }
+  void on_cgroup_entry(Time time, const tg_task& task) override { entered_.emplace_back(time, task); }
+
+ private:
+  friend class Collector;
+
+  // Every thread of every traced process, by the age of the process. Adds to `adopted` those that the scan took in.
+  std::vector<tg_task_found> scan(std::set<Pid>& adopted) const {
+    std::vector<tg_task_found> tasks;
+    for (bool again = true; again;) {
+      again = false;
+      tasks.clear();
+      const std::string records = programs_.scan();
+      while (const auto found = read_at<tg_task_found>(records, tasks.size() * sizeof(tg_task_found))) {
+        tasks.push_back(*found);
+        if (found->adopted != 0) again = adopted.insert(Pid(found->task.pid)).second || again;
+      }
+    }
+    std::ranges::sort(tasks, {}, [](const tg_task_found& f) {
+      return std::tuple(f.task.process_started, f.task.pid, f.task.started);
+    });
+    return tasks;
+  }
+
+  void take_in(const tg_task& task, Time time, bool first_of_process) {
+    if (first_of_process) {
+      code_.note_view(time, Pid(task.pid), task.mount_namespace);
+      read_process(task, time, pending_);
+      read_mappings(task, time, pending_);
+    }
+    Origin origin = origin_of(task);
+    origin.older_than_trace = true;
+    pending_.push_back(
+        {.event = {time, Pid(task.pid), Tid(task.tid), ThreadStarted{valid_utf8(text_in(task.name)), origin}}});
+  }
+
+  void take_in(const std::vector<tg_task_found>& tasks, const std::set<Pid>& pids, Time time) {
+    std::uint32_t previous = 0;
+    for (const tg_task_found& found : tasks) {
+      if (pids.contains(Pid(found.task.pid)))
+        take_in(found.task, time, std::exchange(previous, found.task.pid) != found.task.pid);
+    }
+  }
+
+  void take_in_cgroup_entries() {
+    for (const auto& [time, leader] : std::exchange(entered_, {})) {
+      take_in(leader, time, true);
+      if (leader.threads == 1) continue;
+      std::set<Pid> ignored;
+      for (const tg_task_found& found : scan(ignored)) {
+        if (found.task.pid == leader.pid && found.task.tid != leader.tid) take_in(found.task, time, false);
+      }
+    }
+  }
+
+  // After a loss the picture may be stale, and stale code maps would give wrong names. /proc has the truth.
+  void recover(Time now) {
+    std::set<Pid> stale;
+    const auto tasks = scan(stale);
+    for (const tg_task_found& found : tasks) {
+      if (mappings_lost_ || !code_.knows(Pid(found.task.pid))) stale.insert(Pid(found.task.pid));
+    }
+    take_in(tasks, stale, now);
+    // One that is still known a round after it ended has had its exit lost.
+    std::set<Pid> ended;
+    for (const Pid pid : code_.known()) {
+      if (programs_.traces(pid)) continue;
+      if (!ended_.contains(pid)) {
+        ended.insert(pid);
+      } else {
+        pending_.push_back({.event = {now, pid, leader_of(pid), ProcessExited{}}});
+      }
+    }
+    ended_ = std::move(ended);
+    needs_recovery_ = !ended_.empty();
+    mappings_lost_ = false;
+  }
+
+  void note_loss(const std::string& source, std::uint64_t total, Time now) {
+    if (std::exchange(losses_[source], total) == total) return;
+    pending_.push_back({.event = {.time = now, .what = Lost{source, total}}});
+    needs_recovery_ = needs_recovery_ || source != repeated_signals;
+    mappings_lost_ = mappings_lost_ || source == "mapping-ring";
+  }
+
+  void drain(Time now, bool upkeep) {
+    programs_.drain();
+    if (mappings_) mappings_->drain(pending_);
+    take_in_cgroup_entries();
+    for (const auto& [source, total] : programs_.losses()) note_loss(source, total, now);
+    if (mappings_) note_loss("mapping-ring", mappings_->lost(), now);
+    if (needs_recovery_ && now - last_recovery_ >= upkeep_interval) {
+      recover(now);
+      last_recovery_ = now;
+    }
+    if (!upkeep) return;
+    last_upkeep_ = now;
+    note_loss("skipped-hooks", programs_.skipped_runs(), now);
+    decoder_.forget_pages_before(now - 10s);
+  }
+
+  std::vector<Event> release(Time until) {
+    // An event is large, so the order is worked out on indexes.
+    std::vector<std::pair<Time, std::size_t>> order;
+    order.reserve(pending_.size());
+    for (std::size_t i = 0; i < pending_.size(); i++) order.emplace_back(pending_[i].event.time, i);
+    std::ranges::sort(order);
+    std::vector<Event> events;
+    events.reserve(order.size());
+    std::vector<Captured> later;
+    for (const auto& [time, index] : order) {
+      Captured& captured = pending_[index];
+      if (time > until) {
+        later.push_back(std::move(captured));
+      } else if (code_.observe(captured)) {
+        events.push_back(std::move(captured.event));
+      }
+    }
+    pending_.clear();
+    std::ranges::move(later, std::back_inserter(pending_));
+    if (!events.empty()) last_busy_ = Clock::now();
+    return events;
+  }
+
+  std::vector<Captured> pending_;
+  Decoder decoder_{*this, pending_};
+  CodeTracker code_;
+  Features features_;
+  KernelPrograms programs_;
+  std::optional<MappingFeed> mappings_;
+  Fd wakeups_;
+  Header header_;
+  std::vector<std::pair<Time, tg_task>> entered_;
+  std::map<std::string, std::uint64_t> losses_;
+  std::set<Pid> ended_;
+  bool needs_recovery_ = false;
+  bool mappings_lost_ = false;
+  Time last_busy_;
+  Time last_upkeep_;
+  Time last_recovery_;
+};
+
+Collector::Collector(const CaptureOptions& options) : sources_(std::make_unique<Sources>(options)) {}
+Collector::~Collector() = default;
+
+const Header& Collector::header() const { return sources_->header_; }
+const Features& Collector::features() const { return sources_->features_; }
+void Collector::attach(const std::vector<Pid>& pids) { sources_->attach(pids); }
+void Collector::wait(int also, Duration limit) { sources_->wait(also, limit); }
+std::vector<Event> Collector::poll() { return sources_->poll(); }
+std::vector<Event> Collector::finish(const std::string& reason) { return sources_->finish(reason); }
+bool Collector::traces_any() const { return sources_->programs_.traces_any(); }
+bool Collector::any_dying() const { return sources_->code_.any_dying(); }
+FileHolds Collector::take_holds() { return sources_->code_.take_holds(); }
+
+}  // namespace tracegpu

@@ -1,0 +1,49 @@
+// The one source of events: it merges the kernel's rings, perf's records and /proc into time order.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "capture/code_tracker.h"
+#include "capture/features.h"
+#include "timeline/events.h"
+
+namespace tracegpu {
+
+struct CaptureOptions {
+  std::string cgroup;
+  std::vector<std::string> without;
+  std::uint64_t event_ring_size = 16 << 20;
+  std::uint64_t failure_ring_size = 32 << 20;
+};
+
+// One thread owns it. It never waits on the job, and the job never waits on it.
+class Collector {
+ public:
+  explicit Collector(const CaptureOptions& options);
+  ~Collector();
+
+  const Header& header() const;
+  const Features& features() const;
+
+  // Takes in these processes, or the cgroup, with all the threads, descendants and mappings that they have.
+  void attach(const std::vector<Pid>& pids);
+
+  // Waits until there are events to read, `also` is readable, or `limit` has passed.
+  void wait(int also, Duration limit);
+  // The events that are old enough to be in order.
+  std::vector<Event> poll();
+  // All the rest, with what each living thread is doing.
+  std::vector<Event> finish(const std::string& reason);
+
+  bool traces_any() const;
+  bool any_dying() const;
+  FileHolds take_holds();
+
+ private:
+  class Sources;
+  std::unique_ptr<Sources> sources_;
+};
+
+}  // namespace tracegpu

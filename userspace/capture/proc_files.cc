@@ -1,0 +1,102 @@
+#include "capture/proc_files.h"
+
+#include <fmt/core.h>
+#include <linux/magic.h>
+#include <sys/stat.h>
+#include <sys/statfs.h>
+#include <sys/sysmacros.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include <filesystem>
+#include <sstream>
+
+#include "base/bytes.h"
+#include "base/error.h"
+#include "base/text.h"
+#include "capture/program.h"
+
+namespace tracegpu {
+namespace {
+
+std::string task_file(const tg_task& task, std::string_view name) {
+  return fmt::format("/proc/{}/task/{}/{}", task.pid, task.tid, name);
+}
+
+std::string status_field(std::string_view status, std::string_view name) {
+  for (const std::string_view line : split(status, '\n')) {
+    if (line.starts_with(name)) return std::string(line.substr(line.find('\t') + 1));
+  }
+  return {};
+}
+
+bool is_cgroup2(const std::string& path) {
+  struct statfs filesystem {};
+  return statfs(path.c_str(), &filesystem) == 0 && filesystem.f_type == CGROUP2_SUPER_MAGIC;
+}
+
+}  // namespace
+
+void require_process(Pid pid) {
+  const auto refuse = [&](const std::string& why) {
+    throw Error(ExitStatus::cannot_trace, fmt::format("cannot attach to {}: {}", pid, why));
+  };
+  const std::string status = read_file(fmt::format("/proc/{}/status", pid)).value_or("");
+  const std::string owner = status_field(status, "Tgid:");
+  if (owner.empty()) refuse("no such process");
+  if (owner != std::to_string(number(pid))) refuse(fmt::format("it is a thread of process {0}; use -p {0}", owner));
+  if (number(pid) == getpid()) refuse("it is trace-gpu itself");
+  if (status_field(status, "State:").starts_with('Z') && status_field(status, "Threads:") == "1")
+    refuse("it has already exited");
+}
+
+std::uint64_t cgroup_id_of(const std::string& path) {
+  for (const std::string& candidate : {path, "/sys/fs/cgroup/" + path, "/sys/fs/cgroup/unified/" + path}) {
+    struct stat status {};
+    if (is_cgroup2(candidate) && stat(candidate.c_str(), &status) == 0 && S_ISDIR(status.st_mode)) return status.st_ino;
+  }
+  const std::string why =
+      access(path.c_str(), F_OK) != 0 ? reason() : "it is not a directory of the cgroup v2 hierarchy";
+  throw Error(ExitStatus::cannot_trace, fmt::format("cannot trace cgroup {}: {}", path, why));
+}
+
+void read_process(const tg_task& task, Time time, std::vector<Captured>& out) {
+  std::error_code unreadable;
+  const std::string path = std::filesystem::read_symlink(task_file(task, "exe"), unreadable);
+  const Program program = describe_program(path, read_file(task_file(task, "cmdline")).value_or(""),
+                                           read_file(task_file(task, "environ")).value_or(""), task.uid);
+  const Pid pid{static_cast<int>(task.pid)};
+  out.push_back({.event = {time, pid, leader_of(pid),
+                           ProcessFound{time_from_ns(task.process_started), Pid(task.inner_pid), Pid(task.parent_pid),
+                                        valid_utf8(text_in(task.name)), program}}});
+}
+
+void read_mappings(const tg_task& task, Time time, std::vector<Captured>& out) {
+  const std::string maps = read_file(task_file(task, "maps")).value_or("");
+  for (const std::string_view line : split(maps, '\n')) {
+    std::istringstream fields{std::string(line)};
+    std::uint64_t start = 0, end = 0;
+    unsigned major = 0, minor = 0;
+    char separator = 0;
+    Mapping mapping{.older_than_trace = true};
+    fields >> std::hex >> start >> separator >> end >> mapping.protection >> mapping.offset >> major >> separator >>
+        minor >> std::dec >> mapping.inode;
+    if (!fields) continue;
+    std::getline(fields >> std::ws, mapping.path);
+    mapping.range = {Address{start}, Address{end}};
+    out.push_back({.event = {time, Pid(task.pid), Tid(task.tid), std::move(mapping)}, .device = makedev(major, minor)});
+  }
+}
+
+std::vector<MemoryCopy> read_stack(const tg_task& task) {
+  constexpr std::uint64_t most = 64 << 10;
+  const std::uint64_t to_descriptor = task.thread_pointer - task.stack_pointer;
+  MemoryCopy copy{Address{task.stack_pointer}, std::string(std::min(most, to_descriptor), '\0')};
+  const iovec local{copy.bytes.data(), copy.bytes.size()};
+  const iovec remote{std::bit_cast<void*>(task.stack_pointer), copy.bytes.size()};
+  // It stops at the first page that is not there.
+  copy.bytes.resize(std::max<ssize_t>(process_vm_readv(static_cast<pid_t>(task.tid), &local, 1, &remote, 1, 0), 0));
+  return {std::move(copy)};
+}
+
+}  // namespace tracegpu

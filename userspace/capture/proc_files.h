@@ -1,0 +1,21 @@
+// What /proc says of a process that was running before the trace took it in.
+#pragma once
+
+#include <vector>
+
+#include "bpf/records.h"
+#include "capture/captured.h"
+
+namespace tracegpu {
+
+// Throws unless `pid` is a running process, and not merely one of its threads.
+void require_process(Pid pid);
+// Throws unless `path` is a cgroup v2 directory. It may be relative to the hierarchy, as in /proc/PID/cgroup.
+std::uint64_t cgroup_id_of(const std::string& path);
+
+// Each reads through the task's own directory: the leader may have exited.
+void read_process(const tg_task& task, Time time, std::vector<Captured>& out);
+void read_mappings(const tg_task& task, Time time, std::vector<Captured>& out);
+std::vector<MemoryCopy> read_stack(const tg_task& task);
+
+}  // namespace tracegpu

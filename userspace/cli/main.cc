@@ -1,0 +1,165 @@
+// The command line.
+#include <fmt/core.h>
+
+#include <CLI/CLI.hpp>
+#include <charconv>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "cli/console.h"
+#include "cli/options.h"
+#include "version.h"
+
+namespace tracegpu {
+namespace {
+
+constexpr char examples[] = R"(Examples:
+  sudo trace-gpu -- python train.py         run a job as yourself, and explain it if it dies
+  sudo trace-gpu -p 4312                    watch a running job and all its descendants
+  sudo trace-gpu -p 4312 -d 1s              see what each thread of a hung job is waiting in
+  sudo trace-gpu --cgroup /system.slice/x   watch a container or a Slurm job
+  trace-gpu report python3-4312.tgpu        read a recording, on any machine)";
+
+[[noreturn]] void misused(const std::string& message) {
+  throw Error(ExitStatus::usage, message + "; see trace-gpu --help");
+}
+
+void add_pids(std::vector<Pid>& pids, std::string list) {
+  // pgrep and pidof separate theirs with white space.
+  std::ranges::replace_if(
+      list, [](char c) { return c == ' ' || c == '\n'; }, ',');
+  const std::size_t before = pids.size();
+  for (const std::string_view word : split(list, ',')) {
+    int pid = 0;
+    if (word.empty()) continue;
+    if (std::from_chars(word.begin(), word.end(), pid).ptr != word.end() || pid <= 0)
+      misused(fmt::format("-p: \"{}\" is not a pid", word));
+    if (std::ranges::count(pids, Pid{pid}) == 0) pids.push_back(Pid{pid});
+  }
+  if (pids.empty() && before == 0) misused("-p: no pid was given");
+}
+
+void add_size(CLI::App& app, const std::string& name, std::uint64_t& size, const std::string& description) {
+  const auto set = [&size, name](const std::string& text) {
+    const auto parsed = parse_size(text);
+    if (!parsed || *parsed < 4096 || *parsed > 1 << 30)
+      misused(fmt::format("{}: \"{}\" is not a size from 4K to 1G", name, text));
+    size = *parsed;
+  };
+  app.add_option_function<std::string>(name, set, fmt::format("{} (default {})", description, format_size(size)))
+      ->type_name("SIZE")
+      ->group("Tuning");
+}
+
+void add_without(CLI::App& app, CaptureOptions& capture) {
+  app.add_option("--without", capture.without, "Act as if the kernel lacked these")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->check(CLI::IsMember(feature_names()).description(""))
+      ->type_name("FEATURE,...")
+      ->group("Tuning");
+}
+
+void add_trace_options(CLI::App& app, TraceOptions& trace) {
+  const auto set_pids = [&](const std::vector<std::string>& lists) {
+    for (const std::string& list : lists) add_pids(trace.pids, list);
+  };
+  const auto set_duration = [&](const std::string& text) {
+    trace.duration = parse_duration(text);
+    if (!trace.duration) misused(fmt::format("-d: \"{}\" is not a duration such as 30s, 5m or 1h30m", text));
+  };
+  const CLI::Validator not_empty([](const std::string& text) { return text.empty() ? "the path is empty" : ""; }, "");
+  app.add_option_function<std::vector<std::string>>("-p,--pid", set_pids, "Trace these processes and their descendants")
+      ->type_name("PID,...");
+  app.add_option("--cgroup", trace.capture.cgroup, "Trace everything in a cgroup v2 subtree")
+      ->type_name("PATH")
+      ->check(not_empty);
+  app.add_option("-o,--output", trace.output, "Save the whole trace here, incident or not")
+      ->type_name("FILE")
+      ->check(not_empty);
+  app.add_option_function<std::string>("-d,--duration", set_duration, "End the trace after this long")
+      ->type_name("TIME");
+  app.add_flag("-v,--verbose", trace.verbose, "Print events as they happen");
+  app.add_flag("-q,--quiet", trace.quiet, "Print only incidents and errors");
+  app.add_flag("--json", trace.json, "Print one JSON report at the end, in place of text");
+  app.add_flag("--all", trace.all, "Show every thread, frame and register");
+  add_size(app, "--window", trace.window_size, "Memory for recent events");
+  add_size(app, "--ring-size", trace.capture.event_ring_size, "Kernel buffer for routine events");
+  add_size(app, "--stack-budget", trace.capture.failure_ring_size, "Kernel buffer for the stacks of dying processes");
+  add_without(app, trace.capture);
+}
+
+class Usage : public CLI::Formatter {
+ public:
+  std::string make_usage(const CLI::App* app, std::string name) const override {
+    if (app->get_parent() != nullptr) return Formatter::make_usage(app, std::move(name));
+    return "\nUsage: sudo trace-gpu [OPTIONS] -p PID,... | --cgroup PATH | -- COMMAND...\n"
+           "       trace-gpu SUBCOMMAND [OPTIONS]\n";
+  }
+};
+
+int run(std::vector<std::string> arguments) {
+  TraceOptions trace;
+  ReportOptions report;
+  CLI::App app("trace-gpu records a job's threads, forks, signals and mappings, and shows why it died.", "trace-gpu");
+  app.formatter(std::make_shared<Usage>());
+  app.set_version_flag("--version", "trace-gpu " TRACE_GPU_VERSION);
+  app.require_subcommand(0, 1);
+
+  CLI::App* report_command = app.add_subcommand("report", "Print the report of a recording");
+  report_command->add_option("FILE", report.files, "Recordings (.tgpu)")->required()->type_name("");
+  report_command->add_flag("--json", report.json, "Print one JSON object");
+  report_command->add_flag("--all", report.all, "Show every thread, frame and register");
+  CLI::App* doctor_command = app.add_subcommand("doctor", "Say what this kernel and these privileges allow");
+  add_without(*doctor_command, trace.capture);
+  add_trace_options(app, trace);
+  app.footer(examples);
+
+  // What follows "--" is the job's, however much it looks like ours.
+  const auto dashes = std::ranges::find(arguments, "--");
+  const bool launches = dashes != arguments.end() && arguments[0] != "report";
+  if (launches) {
+    trace.command.assign(dashes + 1, arguments.end());
+    arguments.erase(dashes, arguments.end());
+  }
+  std::ranges::reverse(arguments);
+  try {
+    app.parse(arguments);
+  } catch (const CLI::Success& request) {
+    return app.exit(request);
+  } catch (const CLI::ExtrasError&) {
+    const std::string first = app.remaining(true).front();
+    misused(first.starts_with('-') ? "unknown option " + first
+                                   : fmt::format("unexpected \"{}\": to run a command, put -- before it", first));
+  } catch (const CLI::ParseError& error) {
+    misused(error.what());
+  }
+
+  if (report_command->parsed()) {
+    return run_report({report.files, report.json || trace.json, report.all || trace.all});
+  }
+  if (doctor_command->parsed()) return run_doctor(trace.capture);
+  if (launches && trace.command.empty()) misused("no command follows --");
+  const int targets = static_cast<int>(launches) + static_cast<int>(!trace.pids.empty()) +
+                      static_cast<int>(!trace.capture.cgroup.empty());
+  if (targets != 1) misused("name one thing to trace: -p PID, --cgroup PATH or -- COMMAND");
+  return run_trace(trace);
+}
+
+}  // namespace
+}  // namespace tracegpu
+
+int main(int argc, char** argv) {
+  using namespace tracegpu;
+  try {
+    return run({argv + 1, argv + argc});
+  } catch (const Error& error) {
+    say(error.what());
+    return number(error.status());
+  } catch (const std::bad_alloc&) {
+    say("out of memory");
+  } catch (const std::exception& bug) {
+    say(std::string("internal error, please report it: ") + bug.what());
+  }
+  return number(ExitStatus::failed);
+}

@@ -1,0 +1,37 @@
+// What the command line asked for.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/ids.h"
+#include "capture/collector.h"
+
+namespace tracegpu {
+
+struct TraceOptions {
+  std::vector<Pid> pids;
+  std::vector<std::string> command;
+  CaptureOptions capture;
+  std::string output;
+  std::optional<Duration> duration;
+  std::uint64_t window_size = 48 << 20;
+  bool verbose = false;
+  bool quiet = false;
+  bool json = false;
+  bool all = false;
+};
+
+struct ReportOptions {
+  std::vector<std::string> files;
+  bool json = false;
+  bool all = false;
+};
+
+// Each returns the exit status, or throws an Error.
+int run_trace(const TraceOptions& options);
+int run_report(const ReportOptions& options);
+int run_doctor(const CaptureOptions& options);
+
+}  // namespace tracegpu

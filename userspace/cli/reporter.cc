@@ -1,0 +1,227 @@
+#include "cli/reporter.h"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <filesystem>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "cli/console.h"
+#include "cli/sandboxed_unwinding.h"
+#include "recording/reader.h"
+#include "render/event_line.h"
+#include "render/json.h"
+#include "render/text.h"
+#include "timeline/thread_view.h"
+
+namespace tracegpu {
+namespace {
+
+// Past this size, -o keeps only the window before each incident, so that a long trace cannot fill the job's disk.
+constexpr std::uint64_t streaming_limit = 256 << 20;
+constexpr std::size_t most_waiting_tasks = 256;
+
+}  // namespace
+
+Reporter::Reporter(const TraceOptions& options, User user, Header header)
+    : options_(options),
+      user_(std::move(user)),
+      header_(std::move(header)),
+      out_(options.command.empty() ? STDOUT_FILENO : STDERR_FILENO) {
+  if (!options.output.empty()) {
+    file_.emplace(RecordingFile::replacing(options.output, user_));
+    writer_.emplace(file_->take_fd(), header_);
+    if (writer_->error() != 0) {
+      throw Error(ExitStatus::cannot_trace,
+                  fmt::format("cannot write {}: {}", options.output, reason(writer_->error())));
+    }
+  }
+  thread_ = std::thread([this] { work(); });
+}
+
+Reporter::~Reporter() {
+  {
+    const std::lock_guard lock(mutex_);
+    closing_ = true;
+  }
+  changed_.notify_all();
+  thread_.join();
+}
+
+void Reporter::begin() {
+  if (file_) file_->commit();
+}
+
+bool Reporter::idle() const {
+  const std::lock_guard lock(mutex_);
+  return tasks_.empty();
+}
+
+void Reporter::post(std::function<void()> task) {
+  const std::lock_guard lock(mutex_);
+  tasks_.push_back(std::move(task));
+  changed_.notify_all();
+}
+
+void Reporter::work() {
+  std::unique_lock lock(mutex_);
+  while (true) {
+    changed_.wait(lock, [&] { return closing_ || !tasks_.empty(); });
+    if (tasks_.empty()) return;
+    auto task = std::move(tasks_.front());
+    lock.unlock();
+    try {
+      std::exchange(task, nullptr)();
+    } catch (const std::exception& failure) {
+      say(fmt::format("cannot make a report: {}", failure.what()));
+      print_failed_ = true;
+    }
+    lock.lock();
+    tasks_.pop_front();
+    changed_.notify_all();
+  }
+}
+
+void Reporter::show(const std::vector<Event>& events) {
+  if (const std::lock_guard lock(mutex_); tasks_.size() >= most_waiting_tasks) {
+    events_not_shown_ += events.size();
+    return;
+  }
+  // Beside JSON on stdout, the events go to stderr.
+  const int fd = options_.json ? STDERR_FILENO : out_;
+  Page page = page_for(fd);
+  if (const std::uint64_t count = std::exchange(events_not_shown_, 0); count > 0) {
+    page.line(fmt::format("... {} not shown: the output could not keep up", count_of(count, "event")));
+  }
+  for (const Event& event : events) write_event(page, event, header_.started);
+  if (!page.text().empty()) post([fd, text = page.text()] { write_all(fd, text); });
+}
+
+void Reporter::stream(const History& history) {
+  if (options_.output.empty()) return;
+  post([this, window = history.whole()] {
+    if (writer_->size() < streaming_limit) save(window, {});
+  });
+}
+
+void Reporter::report(const History& history, FileHolds holds) { post_report(history, std::move(holds), false); }
+
+bool Reporter::finish(const History& history, FileHolds holds) {
+  post_report(history, std::move(holds), true);
+  std::unique_lock lock(mutex_);
+  changed_.wait(lock, [&] { return tasks_.empty(); });
+  return !save_failed_ && !print_failed_;
+}
+
+void Reporter::post_report(const History& history, FileHolds holds, bool last) {
+  post([this, window = history.whole(), holds = std::move(holds), last]() mutable {
+    report_on(window, std::move(holds), last);
+  });
+}
+
+void Reporter::report_on(const Excerpt& window, FileHolds holds, bool last) {
+  Timeline timeline(header_);
+  window.for_each_from(0, [&](const Event& event) { timeline.apply(event); });
+  const std::vector<Event> stacks = unwind(timeline);
+  holds.clear();
+  // A stack can show that a fault had been survived, so the incidents are found again.
+  const std::vector<Incident> incidents = find_incidents(timeline);
+
+  any_incident_ = any_incident_ || !incidents.empty();
+  if (!incidents.empty() && !writer_ && !save_failed_) open_default_file(incidents.front());
+  if (!incidents.empty() || last) save(window, stacks);
+  if (!options_.json) {
+    print_text(timeline, incidents, last);
+  } else if (last) {
+    print_json(timeline, incidents);
+  }
+}
+
+std::vector<Event> Reporter::unwind(Timeline& timeline) {
+  std::map<StackId, Stack> needed;
+  std::vector<StackRef> fresh;
+  for (const StackRef& stack : stacks_to_unwind(timeline, find_incidents(timeline))) {
+    if (!needed.insert(unwound_.extract(stack.id)).inserted) fresh.push_back(stack);
+  }
+  for (StackUnwound& stack : unwind_in_sandbox(fresh, user_)) needed.emplace(stack.id, std::move(stack.stack));
+  unwound_ = std::move(needed);
+
+  std::vector<Event> events;
+  for (const auto& [id, stack] : unwound_)
+    timeline.apply(events.emplace_back(Event{.time = timeline.now(), .what = StackUnwound{id, stack}}));
+  return events;
+}
+
+void Reporter::open_default_file(const Incident& first) {
+  try {
+    file_.emplace(RecordingFile::named_after(fmt::format("{}-{}", first.process->name, first.process->pid()), user_));
+    writer_.emplace(file_->take_fd(), header_);
+  } catch (const Error& error) {
+    say(error.what());
+    save_failed_ = true;
+  }
+}
+
+void Reporter::save(const Excerpt& excerpt, const std::vector<Event>& stacks) {
+  if (!writer_ || save_failed_) return;
+  // The stacks go first: a file that is cut inside the events then still has them.
+  std::set<StackId> saved;
+  for (const Event& event : stacks) {
+    const StackId id = std::get<StackUnwound>(event.what).id;
+    if (!saved_stacks_.contains(id)) writer_->add(event);
+    saved.insert(id);
+  }
+  if (!stacks.empty()) saved_stacks_ = std::move(saved);
+  excerpt.for_each_from(std::exchange(saved_until_, excerpt.end()), [&](const Event& event) { writer_->add(event); });
+  writer_->flush();
+  if (writer_->error() == 0) return;
+  say(fmt::format("cannot write {}: {}", file_->path(), reason(writer_->error())));
+  save_failed_ = true;
+}
+
+void Reporter::print_text(const Timeline& timeline, const std::vector<Incident>& incidents, bool last) {
+  Page page = page_for(out_, options_.all);
+  std::map<IncidentKey, std::size_t> reported;
+  bool any_new = false;
+  for (const Incident& incident : incidents) {
+    const IncidentKey key{incident.process->key, incident.thread != nullptr ? incident.thread->tid : Tid{},
+                          incident.kind};
+    const auto earlier = reported_.find(key);
+    reported[key] = earlier == reported_.end() ? incident.consequences.size() : earlier->second;
+    if (earlier == reported_.end()) {
+      write_incident(page, timeline, incident);
+      any_new = true;
+    } else if (last) {
+      write_later_consequences(page, incident, earlier->second);
+    }
+  }
+  reported_ = std::move(reported);
+  const bool summarize = last && !options_.quiet && (options_.command.empty() || timeline.end_reason() == "duration");
+  if (summarize && !any_incident_) write_no_incident(page, timeline);
+  if (summarize) write_living_threads(page, timeline);
+  if (any_new || summarize || (last && timeline.lost_events() > 0)) write_limits(page, timeline);
+  if (writer_ && !save_failed_ && (any_new || (summarize && !any_incident_))) {
+    page.gap();
+    page.line(fmt::format("Saved {0}.  Every thread and frame: trace-gpu report {0} --all", file_->path()));
+  }
+  if (!page.text().empty()) print((options_.command.empty() ? "" : "\n") + page.text());
+}
+
+void Reporter::print_json(const Timeline& timeline, const std::vector<Incident>& incidents) {
+  // The file has the incidents that have left the window.
+  std::error_code ignored;
+  if (timeline.window_start() && writer_ && !save_failed_ && std::filesystem::is_regular_file(file_->path(), ignored)) {
+    const Recording whole = read_recording(file_->path());
+    print(json_report({{&whole.timeline, find_incidents(whole.timeline), !whole.damage.empty()}}));
+  } else {
+    print(json_report({{&timeline, incidents, false}}));
+  }
+}
+
+void Reporter::print(const std::string& text) {
+  if (write_all(out_, text) || std::exchange(print_failed_, true)) return;
+  say("cannot write the report: " + reason());
+}
+
+}  // namespace tracegpu

@@ -1,0 +1,81 @@
+// Prints and saves what a live trace finds.
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <functional>
+#include <mutex>
+#include <set>
+#include <thread>
+
+#include "cli/options.h"
+#include "cli/recording_file.h"
+#include "recording/writer.h"
+#include "timeline/history.h"
+#include "timeline/incident.h"
+
+namespace tracegpu {
+
+// The collector's thread calls it. All that can be slow or can block, from unwinding to a paused terminal, runs on a
+// thread of its own, so the rings are drained meanwhile.
+class Reporter {
+ public:
+  // With -o, throws if the file cannot be written.
+  Reporter(const TraceOptions& options, User user, Header header);
+  ~Reporter();
+  Reporter(const Reporter&) = delete;
+  Reporter& operator=(const Reporter&) = delete;
+
+  // The trace has started: the file of -o may take its name.
+  void begin();
+  bool idle() const;
+
+  // For -v.
+  void show(const std::vector<Event>& events);
+  // With -o, appends the new events to the file, until that has grown large.
+  void stream(const History& history);
+  // Prints and saves the incidents that have not been yet.
+  void report(const History& history, FileHolds holds);
+  // Reports for the last time, and waits. False if a recording or a report could not be written.
+  bool finish(const History& history, FileHolds holds);
+
+ private:
+  using IncidentKey = std::tuple<ProcessKey, Tid, IncidentKind>;
+
+  void post(std::function<void()> task);
+  void work();
+  void post_report(const History& history, FileHolds holds, bool last);
+
+  // The rest run on the reporter's thread.
+  void report_on(const Excerpt& window, FileHolds holds, bool last);
+  std::vector<Event> unwind(Timeline& timeline);
+  void open_default_file(const Incident& first);
+  void save(const Excerpt& excerpt, const std::vector<Event>& stacks);
+  void print_text(const Timeline& timeline, const std::vector<Incident>& incidents, bool last);
+  void print_json(const Timeline& timeline, const std::vector<Incident>& incidents);
+  void print(const std::string& text);
+
+  const TraceOptions& options_;
+  const User user_;
+  const Header header_;
+  const int out_;
+
+  std::optional<RecordingFile> file_;
+  std::optional<RecordingWriter> writer_;
+  std::uint64_t saved_until_ = 0;
+  std::set<StackId> saved_stacks_;
+  std::map<StackId, Stack> unwound_;
+  std::map<IncidentKey, std::size_t> reported_;  // with how many consequences each had
+  bool any_incident_ = false;
+  bool save_failed_ = false;
+  bool print_failed_ = false;
+
+  mutable std::mutex mutex_;
+  std::condition_variable changed_;
+  std::deque<std::function<void()>> tasks_;  // the first is being run
+  std::uint64_t events_not_shown_ = 0;
+  bool closing_ = false;
+  std::thread thread_;
+};
+
+}  // namespace tracegpu

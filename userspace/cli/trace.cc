@@ -1,0 +1,177 @@
+// A live trace: of a command, of running processes or of a cgroup.
+#include <fmt/format.h>
+#include <poll.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "capture/proc_files.h"
+#include "cli/console.h"
+#include "cli/job.h"
+#include "cli/options.h"
+#include "cli/reporter.h"
+#include "version.h"
+
+namespace tracegpu {
+namespace {
+
+using namespace std::chrono_literals;
+
+// A report waits this long for the deaths that follow an incident.
+constexpr Duration settle_time = 1s;
+constexpr Duration stream_interval = 1s;
+// When a job ends, its other processes may be about to follow, or still be writing a core file.
+constexpr Duration stragglers_time = 200ms;
+constexpr Duration dying_time = 30s;
+
+Fd catch_signals() {
+  static_cast<void>(signal(SIGPIPE, SIG_IGN));
+  static_cast<void>(signal(SIGTTOU, SIG_IGN));
+  static_cast<void>(signal(SIGXFSZ, SIG_IGN));
+  sigset_t caught;
+  sigemptyset(&caught);
+  for (const int number : {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGALRM, SIGCHLD})
+    sigaddset(&caught, number);
+  pthread_sigmask(SIG_BLOCK, &caught, nullptr);
+  return Fd(signalfd(-1, &caught, SFD_NONBLOCK | SFD_CLOEXEC));
+}
+
+void raise_limits() {
+  rlimit files{};
+  getrlimit(RLIMIT_NOFILE, &files);
+  files.rlim_cur = files.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &files);
+}
+
+std::string describe_target(const TraceOptions& options) {
+  if (!options.command.empty()) return valid_utf8(base_name(options.command[0]));
+  if (options.pids.empty()) return "cgroup " + valid_utf8(options.capture.cgroup);
+  std::vector<int> pids;
+  for (const Pid pid : options.pids) pids.push_back(number(pid));
+  return fmt::format("{} {}", pids.size() == 1 ? "pid" : "pids", fmt::join(pids, ", "));
+}
+
+class Trace {
+ public:
+  explicit Trace(const TraceOptions& options) : options_(options), history_(options.window_size) {}
+
+  int run() {
+    start();
+    const std::string reason = follow();
+    take(collector_->finish(reason));
+    const bool written = reporter_->finish(history_, collector_->take_holds());
+    collector_.reset();
+    if (!job_) return number(written ? ExitStatus::ok : ExitStatus::failed);
+    // With -d, the trace may be over before the job is.
+    while (!job_->status()) {
+      pollfd readable{signals_.get(), POLLIN, 0};
+      poll(&readable, 1, -1);
+      read_signals();
+    }
+    return job_->status().value_or(0);
+  }
+
+ private:
+  void start() {
+    const User user = invoking_user();
+    if (!options_.command.empty()) job_.emplace(options_.command, user);
+    signals_ = catch_signals();
+    raise_limits();
+    for (const Pid pid : options_.pids) require_process(pid);
+    collector_.emplace(options_.capture);
+    header_ = collector_->header();
+    header_.tool_version = TRACE_GPU_VERSION;
+    header_.target = describe_target(options_);
+    reporter_.emplace(options_, user, header_);
+    collector_->attach(job_ ? std::vector{job_->pid()} : options_.pids);
+    if (job_) job_->start();
+    reporter_->begin();
+    if (!job_ && !options_.quiet)
+      say(fmt::format("tracing {}; Ctrl-C ends the trace and leaves the job running", header_.target));
+  }
+
+  // Returns why it ended.
+  std::string follow() {
+    const Time deadline = options_.duration ? Clock::now() + *options_.duration : Time::max();
+    Time next_stream = Clock::now() + stream_interval;
+    while (true) {
+      collector_->wait(signals_.get(), deadline - Clock::now());
+      const bool interrupted = read_signals();
+      take(collector_->poll());
+
+      const Time now = Clock::now();
+      if (interrupted) return "interrupted";
+      if (now >= deadline) return "duration";
+      if (targets_have_gone(now)) return "exit";
+      if (report_due_ && (now >= *report_due_ || history_.overfull()) && reporter_->idle()) {
+        reporter_->report(history_, collector_->take_holds());
+        report_due_.reset();
+      } else if (now >= next_stream && reporter_->idle()) {
+        reporter_->stream(history_);
+        next_stream = now + stream_interval;
+      }
+      // An incident stays in the window until its report has been handed over.
+      if (!report_due_ || history_.overfull()) trim();
+    }
+  }
+
+  void trim() {
+    if (report_due_) reporter_->report(history_, collector_->take_holds());
+    report_due_.reset();
+    history_.trim();
+  }
+
+  void take(std::vector<Event> events) {
+    for (const Event& event : events) {
+      if (watch_.notice(event) && !report_due_) report_due_ = Clock::now() + settle_time;
+    }
+    if (options_.verbose) reporter_->show(events);
+    history_.append(std::move(events));
+  }
+
+  bool targets_have_gone(Time now) {
+    if (!job_) return !options_.pids.empty() && !collector_->traces_any();
+    if (!job_->status()) return false;
+    if (!job_ended_) job_ended_ = now;
+    return !collector_->traces_any() || now - *job_ended_ > (collector_->any_dying() ? dying_time : stragglers_time);
+  }
+
+  // True if one of them ends the trace. Those meant for a launched job are passed on.
+  bool read_signals() {
+    bool interrupted = false;
+    signalfd_siginfo info{};
+    while (read(signals_.get(), &info, sizeof(info)) == sizeof(info)) {
+      const auto number = static_cast<int>(info.ssi_signo);
+      if (number == SIGCHLD) continue;
+      if (!job_ || job_->status()) {
+        interrupted = interrupted || number == SIGINT || number == SIGTERM || number == SIGHUP || number == SIGQUIT;
+        continue;
+      }
+      // The terminal signals the whole process group, so the job has these already. A hangup goes to the leader alone.
+      const bool from_terminal = info.ssi_code == SI_KERNEL && !(number == SIGHUP && getsid(0) == getpid());
+      if (!from_terminal && Pid(info.ssi_pid) != job_->pid()) job_->send(number);
+    }
+    return interrupted;
+  }
+
+  const TraceOptions& options_;
+  std::optional<Job> job_;
+  Fd signals_;
+  std::optional<Collector> collector_;
+  Header header_;
+  History history_;
+  IncidentWatch watch_;
+  std::optional<Reporter> reporter_;
+  std::optional<Time> report_due_;
+  std::optional<Time> job_ended_;
+};
+
+}  // namespace
+
+int run_trace(const TraceOptions& options) { return Trace(options).run(); }
+
+}  // namespace tracegpu

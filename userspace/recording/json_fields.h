@@ -1,0 +1,143 @@
+// How plain values and structs become JSON. A field that holds its default is left out, and a missing one takes its
+// default, so a new field needs no new format version.
+#pragma once
+
+#include <charconv>
+#include <deque>
+#include <nlohmann/json.hpp>
+
+#include "base/text.h"
+#include "recording/codec.h"
+
+namespace tracegpu::schema {
+
+using Json = nlohmann::json;
+
+// Specialized in schema.h, for each struct and each enum that is saved by name.
+template <class T>
+struct Fields;
+template <class T>
+struct Names;
+
+#define TG_FIELD(name) visit(#name, value.name);
+#define TG_FIELDS(Type, ...)                                                                                       \
+  template <>                                                                                                      \
+  struct Fields<Type> {                                                                                            \
+    static void each(auto& value, auto visit) { NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(TG_FIELD, __VA_ARGS__)) } \
+  }
+
+// In the order of the enumerators.
+#define TG_NAMES(Type, ...)                                   \
+  template <>                                                 \
+  struct Names<Type> {                                        \
+    static constexpr std::string_view list[] = {__VA_ARGS__}; \
+  }
+
+template <class T>
+concept Struct = requires {
+  sizeof(Fields<T>);
+};
+template <class T>
+concept NamedEnum = requires {
+  Names<T>::list;
+};
+
+template <class T, template <class...> class Template>
+inline constexpr bool is_a = false;
+template <template <class...> class Template, class... Arguments>
+inline constexpr bool is_a<Template<Arguments...>, Template> = true;
+
+// Specialized for a type that is saved as some other type: `Saved`, `save` and `restore`.
+template <class T>
+struct Proxy;
+template <class T>
+concept Proxied = requires {
+  sizeof(Proxy<T>);
+};
+
+template <class T>
+bool is_default(const T& value) {
+  if constexpr (is_a<T, std::optional> || is_a<T, std::shared_ptr>) {
+    return !value;
+  } else if constexpr (requires { value.empty(); }) {
+    return value.empty();
+  } else if constexpr (std::is_same_v<T, StackRef>) {
+    return value.id == StackId{};
+  } else if constexpr (Struct<T> || Proxied<T> || NamedEnum<T>) {
+    return false;
+  } else {
+    return value == T{};
+  }
+}
+
+template <class T>
+Json save(const T& value) {
+  if constexpr (Proxied<T>) {
+    return save(Proxy<T>::save(value));
+  } else if constexpr (Struct<T>) {
+    Json object = Json::object();
+    Fields<T>::each(value, [&](const char* name, const auto& field) {
+      if (!is_default(field)) object.emplace(name, save(field));
+    });
+    return object;
+  } else if constexpr (std::is_empty_v<T>) {
+    return Json::object();
+  } else if constexpr (NamedEnum<T>) {
+    return Names<T>::list[static_cast<std::size_t>(value)];
+  } else if constexpr (std::is_same_v<T, Address>) {
+    return hex(value);  // as a number, jq and JavaScript would round it
+  } else if constexpr (std::is_same_v<T, Time>) {
+    return value.time_since_epoch().count();
+  } else if constexpr (is_a<T, std::optional> || is_a<T, std::shared_ptr>) {
+    return save(*value);
+  } else if constexpr (is_a<T, std::vector> || is_a<T, std::deque>) {
+    Json array = Json::array();
+    for (const auto& item : value) array.push_back(save(item));
+    return array;
+  } else {
+    return value;
+  }
+}
+
+template <class T>
+T restore(const Json& json) {
+  if constexpr (Proxied<T>) {
+    return Proxy<T>::restore(restore<typename Proxy<T>::Saved>(json));
+  } else if constexpr (Struct<T>) {
+    const auto& object = json.get_ref<const Json::object_t&>();
+    T value{};
+    Fields<T>::each(value, [&]<class Field>(const char* name, Field& field) {
+      if (const auto found = object.find(name); found != object.end()) field = restore<Field>(found->second);
+    });
+    return value;
+  } else if constexpr (std::is_empty_v<T>) {
+    return {};
+  } else if constexpr (NamedEnum<T>) {
+    const auto* found = std::ranges::find(Names<T>::list, json.get_ref<const std::string&>());
+    if (found == std::end(Names<T>::list)) throw MalformedLine("unknown value " + json.dump());
+    return static_cast<T>(found - std::begin(Names<T>::list));
+  } else if constexpr (std::is_same_v<T, Address>) {
+    const std::string_view text = json.get_ref<const std::string&>();
+    std::uint64_t address = 0;
+    if (!text.starts_with("0x") || std::from_chars(text.begin() + 2, text.end(), address, 16).ptr != text.end()) {
+      throw MalformedLine("bad address " + json.dump());
+    }
+    return Address{address};
+  } else if constexpr (std::is_same_v<T, Time>) {
+    // Within this range, no difference of two times overflows.
+    return Time{Duration{std::clamp<std::int64_t>(json.get<std::int64_t>(), 0, std::int64_t{1} << 62)}};
+  } else if constexpr (is_a<T, std::optional>) {
+    return restore<typename T::value_type>(json);
+  } else if constexpr (is_a<T, std::shared_ptr>) {
+    return std::make_shared<typename T::element_type>(restore<std::remove_const_t<typename T::element_type>>(json));
+  } else if constexpr (is_a<T, std::vector> || is_a<T, std::deque>) {
+    T items;
+    for (const Json& item : json.get_ref<const Json::array_t&>())
+      items.push_back(restore<typename T::value_type>(item));
+    return items;
+  } else {
+    return json.get<T>();
+  }
+}
+
+}  // namespace tracegpu::schema

@@ -1,0 +1,100 @@
+// The recording format. Every name here is part of it: add to them freely, but never rename or reuse one.
+#pragma once
+
+#include "recording/json_fields.h"
+
+namespace tracegpu::schema {
+
+// In the order of Event::What.
+inline constexpr std::string_view event_names[] = {
+    "fork",        "process", "thread",      "exec",       "memory-cleared", "rename",   "thread-exit", "exit",
+    "map",         "unmap",   "fork-advice", "signal",     "signal-taken",   "oom-kill", "fault",       "fault-mapping",
+    "thread-seen", "stack",   "lost",        "checkpoint", "process-state",  "end"};
+static_assert(std::size(event_names) == std::variant_size_v<Event::What>);
+
+TG_NAMES(Removal, "munmap", "mremap", "brk", "fork");
+TG_NAMES(SignalFate, "queued", "merged", "ignored", "dropped", "handled", "defaulted");
+TG_NAMES(Moment, "fault", "beside-fault", "end", "trace-end");
+
+TG_FIELDS(MissingFeature, name, effect);
+TG_FIELDS(Header, tool_version, host, kernel, architecture, target, started, wall_clock_ns, hooks, missing);
+
+TG_FIELDS(Frame, address, function, module, build_id, offset, file, line, inlined, signal_frame, note);
+TG_FIELDS(Stack, frames, cut);
+TG_FIELDS(Range, start, end);
+TG_FIELDS(Mapping, range, protection, path, offset, inode, since, older_than_trace);
+TG_FIELDS(Unmapping, range, how, time, pid, tid, stack, was);
+TG_FIELDS(AddressSpace::Content, mappings, unmappings, not_forked);
+
+TG_FIELDS(Actor, pid, tid, name);
+TG_FIELDS(Program, path, arguments, uid, rank, job_id);
+TG_FIELDS(Signal, number, code, time, target, to_process, context, context_uid, context_exiting, context_syscall, fate,
+          address);
+TG_FIELDS(Syscall, name, arguments);
+TG_FIELDS(Snapshot, moment, time, state, syscall, pc, sp, stack);
+TG_FIELDS(Register, name, value);
+TG_FIELDS(Fault, time, signal, code, address, access, handled, cpu, code_bytes, registers, snapshot);
+TG_FIELDS(FaultMapping, address, mapping, file_size);
+TG_FIELDS(Origin, started, older_than_trace, creator, stack, thread_pointer, join_word, stack_pointer);
+TG_FIELDS(Thread, tid, name, origin, ended, faults, fault_mapping, beside_fault, last);
+TG_FIELDS(ThreadLeftBehind, pid, tid, name, origin);
+TG_FIELDS(Fork, by, stack, shares_memory, parent_threads, left_behind);
+TG_FIELDS(OomKill, time, allocator);
+TG_FIELDS(Exit, time, wait_status);
+TG_FIELDS(ProcessKey, pid, started);
+TG_FIELDS(Process, key, inner_pid, parent, root, found, name, program, executed, fork, threads, ended_threads, memory,
+          signals, oom_kill, exit);
+
+TG_FIELDS(Forked, child, inner_pid, parent, name, origin, shares_memory, parent_threads);
+TG_FIELDS(ProcessFound, started, inner_pid, parent, name, program);
+TG_FIELDS(ThreadStarted, name, origin);
+TG_FIELDS(Executed, name, program);
+TG_FIELDS(Renamed, name);
+TG_FIELDS(ProcessExited, name, wait_status);
+TG_FIELDS(Unmapped, range, how, stack);
+TG_FIELDS(ForkAdvised, range, copied);
+TG_FIELDS(SignalTaken, number, code, address, fate);
+TG_FIELDS(ThreadSeen, name, snapshot);
+TG_FIELDS(StackUnwound, id, stack);
+TG_FIELDS(Lost, source, total);
+TG_FIELDS(Checkpoint, skipped_events);
+TG_FIELDS(ProcessKnown, process);
+TG_FIELDS(TraceEnded, reason);
+
+template <>
+struct Proxy<StackRef> {
+  using Saved = StackId;
+  static Saved save(const StackRef& stack) { return stack.id; }
+  static StackRef restore(Saved id) { return {id, nullptr}; }
+};
+
+template <>
+struct Proxy<AddressSpace> {
+  using Saved = AddressSpace::Content;
+  static const Saved& save(const AddressSpace& memory) { return memory.content(); }
+  static AddressSpace restore(Saved content) { return AddressSpace(std::move(content)); }
+};
+
+inline Tid key_of(const Thread& thread) { return thread.tid; }
+inline Address key_of(const Mapping& mapping) { return mapping.range.start; }
+
+// A map whose values hold their own keys is saved as a list.
+template <class Key, class Value>
+struct Proxy<std::map<Key, Value>> {
+  using Saved = std::vector<Value>;
+  static Saved save(const std::map<Key, Value>& map) {
+    Saved values;
+    for (const auto& [key, value] : map) values.push_back(value);
+    return values;
+  }
+  static std::map<Key, Value> restore(Saved values) {
+    std::map<Key, Value> map;
+    for (Value& value : values) {
+      const Key key = key_of(value);
+      map.emplace(key, std::move(value));
+    }
+    return map;
+  }
+};
+
+}  // namespace tracegpu::schema

@@ -1,0 +1,230 @@
+#include "render/json.h"
+
+#include <nlohmann/json.hpp>
+
+#include "base/text.h"
+#include "timeline/fault_site.h"
+#include "timeline/signals.h"
+#include "timeline/thread_view.h"
+
+namespace tracegpu {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr int report_format = 1;
+
+Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
+Json or_null(const std::optional<Address>& address) { return address ? Json(hex(*address)) : Json(); }
+Json or_null(const std::optional<int>& value) { return value ? Json(*value) : Json(); }
+double seconds(Duration duration) { return std::chrono::duration<double>(duration).count(); }
+
+template <class Items, class Convert>
+Json array_of(const Items& items, Convert convert) {
+  Json array = Json::array();
+  for (const auto& item : items) array.push_back(convert(item));
+  return array;
+}
+
+Json to_json(const Actor* actor) {
+  return actor == nullptr ? Json() : Json{{"pid", actor->pid}, {"tid", actor->tid}, {"comm", actor->name}};
+}
+
+Json to_json(const Frame& frame) {
+  return {{"kind", "native"},
+          {"function", or_null(frame.function)},
+          {"module", or_null(frame.module)},
+          {"offset", or_null(frame.offset)},
+          {"file", or_null(frame.file)},
+          {"line", frame.line > 0 ? Json(frame.line) : Json()},
+          {"address", hex(frame.address)},
+          {"build_id", or_null(frame.build_id)},
+          {"inlined", frame.inlined},
+          {"note", or_null(frame.note)}};
+}
+
+Json frames_of(const Stack* stack) {
+  return stack == nullptr ? Json::array() : array_of(stack->frames, [](const Frame& frame) { return to_json(frame); });
+}
+
+Json to_json(const Mapping* mapping) {
+  if (mapping == nullptr) return {};
+  return {{"start", hex(mapping->range.start)},
+          {"end", hex(mapping->range.end)},
+          {"protection", mapping->protection},
+          {"path", or_null(mapping->path)},
+          {"older_than_trace", mapping->older_than_trace}};
+}
+
+Json process_fields(const Process& process) {
+  return {{"pid", process.pid()},
+          {"comm", process.name},
+          {"rank", or_null(process.program.rank)},
+          {"job_id", or_null(process.program.job_id)},
+          {"container_pid", process.inner_pid != process.pid() ? Json(process.inner_pid) : Json()},
+          {"parent_pid", process.parent},
+          {"uid", process.program.uid},
+          {"command", process.program.arguments},
+          {"older_than_trace", process.found.has_value()},
+          {"exit", process.exit ? Json(describe_exit(*process.exit)) : Json()}};
+}
+
+class TimelineJson {
+ public:
+  explicit TimelineJson(const Timeline& timeline) : timeline_(timeline) {}
+
+  Json incident(const Incident& incident) const {
+    Json json{{"kind", kind_name(incident.kind)}};
+    json.update(process_fields(*incident.process));
+    json.update(Json{
+        {"tid", incident.thread != nullptr ? incident.thread->tid : leader_of(incident.process->pid())},
+        {"host", timeline_.header().host},
+        {"time", wall_clock(incident.time)},
+        {"signal", signal_name(incident.signal)},
+        {"code", incident.code ? Json(signal_code_name(incident.signal, *incident.code)) : Json()},
+        {"address", or_null(incident.address())},
+        {"sender", to_json(incident.sender())},
+        {"oom_killed", incident.process->oom_kill.has_value()},
+        {"fault", fault(incident)},
+        {"fork", fork(*incident.process)},
+        {"threads", threads(view_threads(timeline_, incident), incident.time)},
+        {"findings", Json::array()},
+        {"consequences", array_of(incident.consequences, [&](const Consequence& c) { return consequence(c); })},
+    });
+    return json;
+  }
+
+  void add_living(Json& living) const {
+    for (const auto& [key, process] : timeline_.processes()) {
+      const auto views = process.exit ? std::vector<ThreadView>() : view_living_threads(timeline_, process);
+      if (views.empty()) continue;
+      Json json = process_fields(process);
+      json["threads"] = threads(views, timeline_.now());
+      living.push_back(std::move(json));
+    }
+  }
+
+  Json recording(bool truncated) const {
+    const Header& header = timeline_.header();
+    return {{"host", header.host},
+            {"kernel", header.kernel},
+            {"target", header.target},
+            {"started", wall_clock(header.started)},
+            {"duration_s", seconds(timeline_.now() - header.started)},
+            {"end_reason", or_null(timeline_.end_reason())},
+            {"truncated", truncated},
+            {"window_start", timeline_.window_start() ? Json(wall_clock(*timeline_.window_start())) : Json()},
+            {"hooks", header.hooks},
+            {"missing_features", array_of(header.missing,
+                                          [](const MissingFeature& f) {
+                                            return Json{{"name", f.name}, {"effect", f.effect}};
+                                          })},
+            {"losses", timeline_.losses()}};
+  }
+
+ private:
+  double wall_clock(Time time) const {
+    return seconds(Duration{timeline_.header().wall_clock_ns}) + seconds(time - timeline_.header().started);
+  }
+
+  Json creator(const Origin& origin) const {
+    if (origin.older_than_trace) return {};
+    return {{"tid", origin.creator}, {"frames", frames_of(timeline_.stack(origin.stack))}};
+  }
+
+  Json threads(const std::vector<ThreadView>& views, Time time) const {
+    return array_of(views, [&](const ThreadView& view) {
+      const Snapshot* snapshot = view.snapshot;
+      const bool in_syscall = snapshot != nullptr && snapshot->state != "running" && snapshot->syscall;
+      return Json{{"tid", view.thread->tid},
+                  {"name", view.thread->name},
+                  {"crashed", view.crashed},
+                  {"state", snapshot != nullptr ? Json(snapshot->state) : Json()},
+                  {"syscall", in_syscall ? Json(snapshot->syscall->name) : Json()},
+                  {"age_s", seconds(time - view.thread->origin.started)},
+                  {"older_than_trace", view.thread->origin.older_than_trace},
+                  {"creator", creator(view.thread->origin)},
+                  {"frames", frames_of(view.stack)},
+                  {"stack_cut", view.stack != nullptr ? or_null(view.stack->cut) : Json("not captured")},
+                  {"stack_delay_s", view.stack_delay ? Json(seconds(*view.stack_delay)) : Json()},
+                  {"cuda", {{"context", nullptr}, {"in_flight", nullptr}, {"recent", Json::array()}}}};
+    });
+  }
+
+  Json fork(const Process& process) const {
+    if (!process.fork) return {};
+    return {
+        {"tid", process.fork->by},
+        {"frames", frames_of(timeline_.stack(process.fork->stack))},
+        {"threads_left_behind", array_of(process.fork->left_behind, [&](const ThreadLeftBehind& left) {
+           return Json{{"pid", left.pid}, {"tid", left.tid}, {"name", left.name}, {"creator", creator(left.origin)}};
+         })}};
+  }
+
+  Json unmapping(const AddressFacts& facts, Time time) const {
+    if (facts.unmapping == nullptr) return {};
+    constexpr const char* removals[] = {"munmap", "mremap", "brk", "fork"};
+    const Unmapping& gone = *facts.unmapping;
+    return {{"how", removals[static_cast<std::size_t>(gone.how)]},
+            {"pid", gone.pid},
+            {"tid", gone.tid},
+            {"before_s", seconds(time - gone.time)},
+            {"was", to_json(facts.was)},
+            {"frames", frames_of(timeline_.stack(gone.stack))}};
+  }
+
+  Json fault(const Incident& incident) const {
+    if (incident.fault == nullptr) return {};
+    const Fault& fault = *incident.fault;
+    const AddressFacts facts = fault.address ? facts_about(incident, *fault.address) : AddressFacts{};
+    const Frame* handler = handler_of(timeline_, incident);
+    Json registers = Json::object();
+    for (const Register& each : fault.registers) registers[each.name] = hex(each.value);
+    return {{"access", or_null(fault.access)},
+            {"cpu", fault.cpu},
+            {"code_bytes", or_null(fault.code_bytes)},
+            {"registers", registers},
+            {"handled", fault.handled},
+            {"handler", handler != nullptr ? or_null(handler->function) : Json()},
+            {"mapping", to_json(facts.mapping ? &*facts.mapping : nullptr)},
+            {"unmapped", unmapping(facts, incident.time)}};
+  }
+
+  static Json consequence(const Consequence& consequence) {
+    constexpr const char* relations[] = {"followed", "echoed", "killed"};
+    const Process& process = *consequence.process;
+    return {{"pid", process.pid()},
+            {"how", process.exit ? describe_exit(*process.exit) : "dying"},
+            {"comm", process.name},
+            {"rank", or_null(process.program.rank)},
+            {"relation", relations[static_cast<std::size_t>(consequence.relation)]},
+            {"sender", to_json(consequence.killer)}};
+  }
+
+  const Timeline& timeline_;
+};
+
+}  // namespace
+
+std::string json_report(const std::vector<Analysis>& analyses) {
+  std::uint64_t lost = 0;
+  std::vector<Json> incidents;
+  Json living = Json::array();
+  Json recordings = Json::array();
+  for (const Analysis& analysis : analyses) {
+    const TimelineJson convert(*analysis.timeline);
+    lost += analysis.timeline->lost_events();
+    for (const Incident& incident : analysis.incidents) incidents.push_back(convert.incident(incident));
+    convert.add_living(living);
+    recordings.push_back(convert.recording(analysis.truncated));
+  }
+  std::ranges::stable_sort(incidents, {}, [](const Json& incident) { return incident["time"].get<double>(); });
+  Json report{{"format", report_format}, {"lost_events", lost}};
+  report["incidents"] = std::move(incidents);
+  report["fd_transfers"] = Json::array();
+  report["living"] = std::move(living);
+  report["recordings"] = std::move(recordings);
+  return report.dump(1, ' ', true, Json::error_handler_t::replace) + '\n';
+}
+
+}  // namespace tracegpu

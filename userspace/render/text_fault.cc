@@ -1,0 +1,117 @@
+#include "render/text_fault.h"
+
+#include <fmt/core.h>
+
+#include <csignal>
+#include <utility>
+
+#include "base/text.h"
+#include "timeline/fault_site.h"
+#include "timeline/signals.h"
+
+namespace tracegpu {
+namespace {
+
+std::string describe_sending(const Incident& incident) {
+  const std::string name = signal_name(incident.signal);
+  if (const auto& oom = incident.process->oom_kill) {
+    return fmt::format("{} from the OOM killer, while {} {} was allocating", name, oom->allocator.pid,
+                       oom->allocator.name);
+  }
+  if (incident.sent != nullptr && incident.sent->context_exiting) {
+    return fmt::format("{} from the kernel, because {} {} exited", name, incident.sent->context->pid,
+                       incident.sent->context->name);
+  }
+  const Actor* sender = incident.sender();
+  if (sender == nullptr)
+    return name + (incident.sent != nullptr ? " from the kernel" : "; its origin was not captured");
+  if (sender->pid != incident.process->pid()) {
+    return fmt::format("{} sent by {} {} (uid {})", name, sender->pid, sender->name, incident.sent->context_uid);
+  }
+  return fmt::format("{} raised by its own thread {}", name, sender->tid);
+}
+
+std::string describe_fault(const Incident& incident, const Fault& fault) {
+  const std::string code = signal_code_name(fault.signal, fault.code);
+  if (!fault.address) {
+    const bool protection = fault.signal == SIGSEGV || fault.signal == SIGBUS;
+    return fmt::format(
+        "{} with no address ({}){}", signal_name(fault.signal), code,
+        protection && &fault == incident.fault ? ", as for a non-canonical pointer or a misaligned vector access" : "");
+  }
+  if (fault.access.empty()) return fmt::format("{} at {}", code, hex(*fault.address));
+  return fmt::format("{} {} ({})", fault.access == "write" ? "write to" : fault.access + " of", hex(*fault.address),
+                     code);
+}
+
+std::string describe_handling(const Timeline& timeline, const Incident& incident) {
+  const Fault& fault = *incident.fault;
+  const Fault* last = incident.last_fault;
+  if (!fault.handled) return {};
+  if (last != nullptr && last->code == SI_KERNEL && last->snapshot.sp == fault.snapshot.sp) {
+    return "; its handler could not be entered on this stack";
+  }
+  const Frame* handler = handler_of(timeline, incident);
+  const std::string who = handler == nullptr          ? "a handler"
+                          : handler->function.empty() ? "a handler in " + handler->module
+                                                      : short_name(*handler);
+  std::string then;
+  if (last == nullptr) {
+    const bool whole_process =
+        incident.thread->last && incident.thread->last->syscall && incident.thread->last->syscall->name != "exit";
+    then = !whole_process           ? "ended the thread"
+           : incident.process->exit ? "called " + describe_exit(*incident.process->exit)
+                                    : "exited";
+  } else if (last->code > 0) {
+    then = "faulted itself: " + describe_fault(incident, *last);
+  } else {
+    then = last->signal == fault.signal ? "raised it again" : "raised " + signal_name(last->signal);
+  }
+  return fmt::format("; {} caught it and {}", who, then);
+}
+
+std::string describe_address(const Timeline& timeline, const Incident& incident, Address address) {
+  const AddressFacts facts = facts_about(incident, address);
+  if (facts.mapping) {
+    return fmt::format("The address is {} bytes into {}.", address - facts.mapping->range.start,
+                       describe(*facts.mapping));
+  }
+  if (facts.unmapping == nullptr) {
+    return incident.code == SEGV_MAPERR && incident.signal == SIGSEGV ? "Nothing was mapped there."
+                                                                      : "Its mapping was not captured.";
+  }
+  const Unmapping& gone = *facts.unmapping;
+  const std::string was =
+      facts.was != nullptr ? "The address was in " + describe(*facts.was) : "The address was in a range";
+  if (gone.how == Removal::fork) return fmt::format("{} of process {} that fork does not copy.", was, gone.pid);
+  return fmt::format("{} that thread {} {} {} earlier{}.", was, gone.tid,
+                     gone.how == Removal::mremap ? "moved or resized" : "unmapped",
+                     format_duration(incident.time - gone.time), from_site(timeline, gone.stack));
+}
+
+void write_registers(Page& page, const Fault& fault) {
+  page.line(
+      fmt::format("  CPU {}, bytes at pc: {}", fault.cpu, fault.code_bytes.empty() ? "unreadable" : fault.code_bytes));
+  std::string line;
+  for (std::size_t i = 0; i < fault.registers.size(); i++) {
+    line += fmt::format("  {:<6} {:016x}", fault.registers[i].name, number(fault.registers[i].value));
+    if (i % 4 == 3 || i + 1 == fault.registers.size()) page.line(std::exchange(line, {}));
+  }
+}
+
+}  // namespace
+
+void write_fault(Page& page, const Timeline& timeline, const Incident& incident) {
+  const Fault* fault = incident.fault;
+  const std::string handling = fault != nullptr ? describe_handling(timeline, incident) : "";
+  if (fault == nullptr || fault->code <= 0) {
+    page.paragraph("", "Signal: " + describe_sending(incident) + handling);
+  } else {
+    page.paragraph("", "Fault: " + describe_fault(incident, *fault) + handling);
+    const bool in_memory = fault->signal == SIGSEGV || fault->signal == SIGBUS;
+    if (fault->address && in_memory) page.paragraph("  ", describe_address(timeline, incident, *fault->address));
+  }
+  if (fault != nullptr && page.shows_all()) write_registers(page, *fault);
+}
+
+}  // namespace tracegpu

@@ -1,0 +1,32 @@
+// Turns a copied stack into named frames.
+#pragma once
+
+#include <memory>
+
+#include "timeline/raw_stack.h"
+#include "timeline/stack.h"
+
+namespace tracegpu {
+
+class Modules;
+
+// Parses files that the job chose, so the collector runs it only in a sandbox. Each file is read once.
+class Unwinder {
+ public:
+  static constexpr std::size_t max_frames = 1024;
+
+  Unwinder();
+  ~Unwinder();
+
+  // Does all that needs privileges, and parses nothing.
+  void reach_files(const CodeMap& code);
+  Stack unwind(const RawStack& raw);
+
+ private:
+  std::unique_ptr<Modules> modules_;
+};
+
+// What can be said with no file read: the innermost frame's module and offset.
+Stack innermost_frame_only(const RawStack& raw, const std::string& why);
+
+}  // namespace tracegpu

@@ -1,0 +1,113 @@
+#include "timeline/address_space.h"
+
+#include <algorithm>
+
+namespace tracegpu {
+namespace {
+
+Mapping part_of(Mapping mapping, Range range) {
+  if (!mapping.path.empty()) mapping.offset += range.start - mapping.range.start;
+  mapping.range = range;
+  return mapping;
+}
+
+// Removes `range`, splitting the mappings at its edges, and returns what was there.
+std::vector<Mapping> carve(std::map<Address, Mapping>& mappings, Range range) {
+  std::vector<Mapping> removed;
+  auto next = mappings.lower_bound(range.start);
+  if (next != mappings.begin() && std::prev(next)->second.range.end > range.start) --next;
+  while (next != mappings.end() && next->first < range.end) {
+    Mapping whole = std::move(next->second);
+    next = mappings.erase(next);
+    const Range all = whole.range;
+    if (all.start < range.start) mappings.emplace(all.start, part_of(whole, {all.start, range.start}));
+    if (all.end > range.end) mappings.emplace(range.end, part_of(whole, {range.end, all.end}));
+    removed.push_back(part_of(std::move(whole), {std::max(all.start, range.start), std::min(all.end, range.end)}));
+  }
+  return removed;
+}
+
+void subtract(std::vector<Range>& ranges, Range hole) {
+  std::vector<Range> kept;
+  for (const Range range : ranges) {
+    if (range.start < hole.start) kept.push_back({range.start, std::min(range.end, hole.start)});
+    if (range.end > hole.end) kept.push_back({std::max(range.start, hole.end), range.end});
+  }
+  ranges = std::move(kept);
+}
+
+}  // namespace
+
+const Mapping* find_mapping(const std::vector<Mapping>& mappings, Address address) {
+  const auto found = std::ranges::find_if(mappings, [&](const Mapping& m) { return m.range.contains(address); });
+  return found == mappings.end() ? nullptr : &*found;
+}
+
+const AddressSpace::Content& AddressSpace::content() const {
+  static const Content empty;
+  return content_ ? *content_ : empty;
+}
+
+AddressSpace::Content& AddressSpace::own() {
+  if (content_.use_count() != 1) content_ = std::make_shared<Content>(content());
+  return *content_;
+}
+
+void AddressSpace::map(Mapping mapping) {
+  if (mapping.range.start >= mapping.range.end) return;
+  auto& mappings = own().mappings;
+  carve(mappings, mapping.range);
+  const Address start = mapping.range.start;
+  mappings.emplace(start, std::move(mapping));
+}
+
+void AddressSpace::unmap(Unmapping unmapping) {
+  if (unmapping.range.start >= unmapping.range.end) return;
+  Content& content = own();
+  unmapping.was = carve(content.mappings, unmapping.range);
+  subtract(content.not_forked, unmapping.range);
+  content.unmappings.push_back(std::make_shared<const Unmapping>(std::move(unmapping)));
+  if (content.unmappings.size() > remembered_unmappings) content.unmappings.pop_front();
+}
+
+void AddressSpace::set_forked(Range range, bool copied) {
+  auto& not_forked = own().not_forked;
+  subtract(not_forked, range);
+  if (!copied) not_forked.push_back(range);
+}
+
+AddressSpace AddressSpace::forked(Time time, Pid parent, Tid by) const {
+  AddressSpace child = *this;
+  for (const Range range : content().not_forked) {
+    child.unmap({.range = range, .how = Removal::fork, .time = time, .pid = parent, .tid = by});
+  }
+  return child;
+}
+
+const Mapping* AddressSpace::mapping_at(Address address, Time time) const {
+  for (const auto& unmapping : content().unmappings) {
+    if (unmapping->time <= time || !unmapping->range.contains(address)) continue;
+    const Mapping* was = find_mapping(unmapping->was, address);
+    return was != nullptr && was->since <= time ? was : nullptr;
+  }
+  const auto& mappings = content().mappings;
+  const auto after = mappings.upper_bound(address);
+  if (after == mappings.begin()) return nullptr;
+  const Mapping& mapping = std::prev(after)->second;
+  return mapping.range.contains(address) && mapping.since <= time ? &mapping : nullptr;
+}
+
+const Unmapping* AddressSpace::unmapping_before(Address address, Time time) const {
+  if (mapping_at(address, time) != nullptr) return nullptr;
+  const Unmapping* last = nullptr;
+  for (const auto& unmapping : content().unmappings) {
+    if (unmapping->time > time || !unmapping->range.contains(address)) continue;
+    // Unmapping what is already gone changes nothing, so the call that removed something is the one to name.
+    if (last == nullptr || last->how == Removal::mremap || find_mapping(unmapping->was, address) != nullptr) {
+      last = unmapping.get();
+    }
+  }
+  return last;
+}
+
+}  // namespace tracegpu

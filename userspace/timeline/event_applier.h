@@ -1,0 +1,46 @@
+// What each event does to a timeline.
+#pragma once
+
+#include "timeline/timeline.h"
+
+namespace tracegpu {
+
+class EventApplier {
+ public:
+  EventApplier(Timeline& timeline, const Event& event) : timeline_(timeline), event_(event) {}
+
+  void operator()(const Forked& forked);
+  void operator()(const ProcessFound& found);
+  void operator()(const ThreadStarted& started);
+  void operator()(const Executed& executed);
+  void operator()(const MemoryCleared& cleared);
+  void operator()(const Renamed& renamed);
+  void operator()(const ThreadExited& exited);
+  void operator()(const ProcessExited& exited);
+  void operator()(const Mapping& mapping);
+  void operator()(const Unmapped& unmapped);
+  void operator()(const ForkAdvised& advised);
+  void operator()(const Signal& signal);
+  void operator()(const SignalTaken& taken);
+  void operator()(const OomKill& kill);
+  void operator()(const Fault& fault);
+  void operator()(const FaultMapping& found);
+  void operator()(const ThreadSeen& seen);
+  void operator()(const StackUnwound& unwound);
+  void operator()(const Lost& lost);
+  void operator()(const Checkpoint& checkpoint);
+  void operator()(const ProcessKnown& known);
+  void operator()(const TraceEnded& ended);
+
+ private:
+  Process* living(Pid pid);
+  Process& begin_process(ProcessKey key, Pid parent);
+  // The event's own process and thread, made up if their start was lost.
+  Process& process();
+  Thread& thread();
+
+  Timeline& timeline_;
+  const Event& event_;
+};
+
+}  // namespace tracegpu

@@ -1,0 +1,66 @@
+#include "timeline/fault_site.h"
+
+#include <fmt/core.h>
+
+#include <csignal>
+
+#include "base/text.h"
+
+namespace tracegpu {
+
+AddressFacts facts_about(const Incident& incident, Address address) {
+  AddressFacts facts;
+  const AddressSpace& memory = incident.process->memory;
+  const Mapping* recorded = memory.mapping_at(address, incident.time);
+  const bool is_fault_address = incident.address() == address;
+  const auto* looked_up =
+      incident.thread != nullptr && incident.thread->fault_mapping ? &*incident.thread->fault_mapping : nullptr;
+
+  // What the kernel said at the fault outranks what was pieced together.
+  if (is_fault_address && incident.signal == SIGSEGV && incident.code == SEGV_MAPERR) {
+    facts.unmapping = memory.unmapping_before(address, incident.time);
+  } else if (looked_up != nullptr && looked_up->address == address) {
+    facts.mapping = looked_up->mapping;
+    facts.file_size = looked_up->file_size;
+    if (recorded != nullptr && recorded->inode == facts.mapping->inode) {
+      facts.mapping->path = recorded->path;
+      facts.mapping->since = recorded->since;
+      facts.mapping->older_than_trace = recorded->older_than_trace;
+    }
+  } else if (recorded != nullptr) {
+    facts.mapping = *recorded;
+  } else if (!is_fault_address) {
+    facts.unmapping = memory.unmapping_before(address, incident.time);
+  }
+  if (facts.unmapping != nullptr) facts.was = find_mapping(facts.unmapping->was, address);
+  return facts;
+}
+
+std::string describe(const Mapping& mapping) {
+  const std::string_view unnamed = mapping.inode != 0 ? "a mapped file" : "anonymous memory";
+  return fmt::format("{} ({}, {})", mapping.path.empty() ? unnamed : mapping.path, mapping.protection,
+                     format_size(mapping.range.size()));
+}
+
+const Frame* handler_of(const Timeline& timeline, const Incident& incident) {
+  if (incident.fault == nullptr || !incident.fault->handled) return nullptr;
+  const Thread& thread = *incident.thread;
+  const Snapshot* ending = thread.last ? &*thread.last : &thread.faults.back().snapshot;
+  const Stack* stack = timeline.stack(ending->stack);
+  if (stack == nullptr) return nullptr;
+  const auto& frames = stack->frames;
+  for (std::size_t i = 1; i + 1 < frames.size(); i++) {
+    if (!frames[i].signal_frame || frames[i + 1].address != incident.fault->snapshot.pc) continue;
+    // A handler that ends in a tail call has left no frame of its own.
+    return frames[i - 1].module == frames[i].module ? nullptr : &frames[i - 1];
+  }
+  return nullptr;
+}
+
+std::string from_site(const Timeline& timeline, const StackRef& stack) {
+  const Stack* frames = timeline.stack(stack);
+  const Frame* site = frames != nullptr ? call_site(*frames) : nullptr;
+  return site != nullptr ? " from " + describe(*site) : std::string();
+}
+
+}  // namespace tracegpu

@@ -1,0 +1,186 @@
+// What is known of a process and its threads. Plain data: Timeline builds it, and a checkpoint saves it as it is.
+#pragma once
+
+#include <deque>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/ids.h"
+#include "timeline/address_space.h"
+#include "timeline/stack.h"
+
+namespace tracegpu {
+
+// A thread that did something to a traced process. It need not be traced itself.
+struct Actor {
+  Pid pid{};
+  Tid tid{};
+  std::string name;
+};
+
+struct Program {
+  std::string path;
+  std::vector<std::string> arguments;  // with secrets masked
+  std::uint32_t uid = 0;
+  std::optional<int> rank;
+  std::string job_id;
+};
+
+enum class SignalFate {
+  queued,
+  merged,  // with one that was already pending
+  ignored,
+  dropped,  // the queue was full
+  handled,
+  defaulted,  // the default action was taken
+};
+
+struct Signal {
+  int number = 0;
+  int code = 0;
+  Time time;
+  Tid target{};
+  bool to_process = false;
+  // The thread that was running. It is the sender only if `code` says that a process sent the signal.
+  std::optional<Actor> context;
+  std::uint32_t context_uid = 0;
+  bool context_exiting = false;
+  std::string context_syscall;
+  SignalFate fate = SignalFate::queued;
+  std::optional<Address> address;
+};
+
+struct Syscall {
+  std::string name;
+  std::vector<Address> arguments;
+};
+
+enum class Moment {
+  fault,         // this thread's fault
+  beside_fault,  // another thread's fault
+  end,           // the thread's last moment
+  trace_end,
+};
+
+struct Snapshot {
+  Moment moment = Moment::end;
+  Time time;
+  std::string state;  // "running", "runnable", "sleeping", "uninterruptible", "stopped"
+  std::optional<Syscall> syscall;
+  Address pc{};
+  Address sp{};
+  StackRef stack;
+};
+
+struct Register {
+  std::string name;
+  Address value{};
+};
+
+// A crash signal that a thread took and did not recover from.
+struct Fault {
+  Time time;
+  int signal = 0;
+  int code = 0;
+  std::optional<Address> address;
+  std::string access;  // "read", "write" or "fetch", for a page fault
+  bool handled = false;
+  std::uint32_t cpu = 0;
+  std::string code_bytes;  // at the pc, in hex
+  std::vector<Register> registers;
+  Snapshot snapshot;
+};
+
+// The kernel's own word on the mapping that held a fault address.
+struct FaultMapping {
+  Address address{};
+  Mapping mapping;
+  std::optional<std::int64_t> file_size;
+};
+
+// How a thread began.
+struct Origin {
+  Time started;
+  bool older_than_trace = false;
+  Tid creator{};  // 0 if unknown. For a process's first thread it is in the parent
+  StackRef stack;
+  Address thread_pointer{};
+  Address join_word{};      // what pthread_join waits on
+  Address stack_pointer{};  // some address in its stack
+};
+
+struct Thread {
+  Tid tid{};
+  std::string name;
+  Origin origin;
+  std::optional<Time> ended;
+  std::vector<Fault> faults;  // the original, then the one that ended its handler
+  std::optional<FaultMapping> fault_mapping;
+  std::optional<Snapshot> beside_fault;
+  std::optional<Snapshot> last;
+};
+
+struct ThreadLeftBehind {
+  Pid pid{};  // the parent, or an earlier ancestor
+  Tid tid{};
+  std::string name;
+  Origin origin;
+};
+
+struct Fork {
+  Tid by{};
+  StackRef stack;
+  bool shares_memory = false;  // vfork, or posix_spawn
+  std::uint32_t parent_threads = 0;
+  std::vector<ThreadLeftBehind> left_behind;  // emptied by exec
+};
+
+struct OomKill {
+  Time time;
+  Actor allocator;
+};
+
+struct Exit {
+  Time time;
+  std::optional<int> wait_status;  // unknown if the process left the trace, or its exit was lost
+};
+
+// A pid alone does not name a process: pids are reused.
+struct ProcessKey {
+  Pid pid{};
+  Time started;
+  auto operator<=>(const ProcessKey&) const = default;
+};
+
+struct Process {
+  static constexpr std::size_t remembered_signals = 64;
+
+  ProcessKey key;
+  Pid inner_pid{};  // as its own pid namespace sees it
+  Pid parent{};
+  ProcessKey root;            // its earliest traced ancestor, or itself
+  std::optional<Time> found;  // when the trace took it in, if it was already running
+  std::string name;
+  Program program;
+  std::optional<Time> executed;
+  std::optional<Fork> fork;
+  std::map<Tid, Thread> threads;
+  std::vector<Thread> ended_threads;
+  AddressSpace memory;
+  std::deque<Signal> signals;  // sent to it, oldest first
+  std::optional<OomKill> oom_kill;
+  std::optional<Exit> exit;
+
+  Pid pid() const { return key.pid; }
+  bool alive_at(Time time) const { return key.started <= time && (!exit || exit->time >= time); }
+  // The signal that killed it, or 0.
+  int fatal_signal() const;
+  // The thread that had this id at `time`, or had it last before.
+  const Thread* thread(Tid tid, Time time) const;
+  // In the order in which they started.
+  std::vector<const Thread*> threads_at(Time time) const;
+};
+
+}  // namespace tracegpu

@@ -1,0 +1,67 @@
+// A stack as it was copied, with what is needed to unwind it later. None of this is ever saved.
+#pragma once
+
+#include <atomic>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "base/handles.h"
+#include "base/ids.h"
+
+namespace tracegpu {
+
+// What tells one content of a file from the next, short of reading it.
+struct FileStamp {
+  std::int64_t modified_ns = 0;
+  std::int64_t size = 0;
+  bool operator==(const FileStamp&) const = default;
+};
+
+// A file of code, as it was when we first reached it.
+class CodeFile {
+ public:
+  std::string path;
+  std::string build_id;
+  FileStamp stamp;
+  bool as_mapped = false;        // nothing had changed it since it was mapped
+  std::string why_missing;       // if it could not be opened
+  std::weak_ptr<Fd> descriptor;  // living processes and unreported incidents keep it open
+
+  // The build id in a dying process's memory. The collector's thread sets it once, while another may be reading.
+  void set_loaded_build_id(const std::string& id) {
+    if (has_loaded_build_id_) return;
+    loaded_build_id_ = id;
+    has_loaded_build_id_ = true;
+  }
+  std::string loaded_build_id() const { return has_loaded_build_id_ ? loaded_build_id_ : std::string(); }
+
+ private:
+  std::string loaded_build_id_;
+  std::atomic<bool> has_loaded_build_id_ = false;
+};
+
+struct CodeRange {
+  Address end{};
+  std::uint64_t offset = 0;
+  std::shared_ptr<CodeFile> file;  // null for generated code
+  bool unloaded = false;           // kept until something else is mapped there: a thread may still be running in it
+};
+
+// A process's executable mappings, by start address.
+using CodeMap = std::map<Address, CodeRange>;
+
+struct MemoryCopy {
+  Address start{};
+  std::string bytes;
+};
+
+struct RawStack {
+  std::vector<std::uint64_t> registers;  // by DWARF number; empty for an instruction set that we cannot unwind
+  std::vector<MemoryCopy> memory;
+  std::shared_ptr<const CodeMap> code;
+  std::string why_short;  // the reason to give if the unwinder runs out of memory to read
+};
+
+}  // namespace tracegpu

@@ -1,0 +1,60 @@
+// Stacks as they are shown and saved.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/ids.h"
+
+namespace tracegpu {
+
+// Unknown strings are empty.
+struct Frame {
+  Address address{};  // the pc, or in a caller the return address
+  std::string function;
+  std::string module;
+  std::string build_id;
+  std::optional<Address> offset;  // the address as the module's file has it, for addr2line
+  std::string file;
+  int line = 0;
+  bool inlined = false;       // into the next frame
+  bool signal_frame = false;  // the frames before this one are a handler's; the next one was interrupted
+  std::string note;           // why it has no name, or what else is odd about it
+};
+
+struct Stack {
+  std::vector<Frame> frames;  // innermost first
+  std::string cut;            // why it stops short of the outermost frame
+};
+
+// The innermost frame that belongs to the program, and not to the C or C++ runtime that it called. Null if there is no
+// frame at all.
+const Frame* call_site(const Stack& stack);
+
+// The shortest run of frames that starts at `start` and comes at least three times in a row; else one frame, once.
+struct Repetition {
+  std::size_t length = 1;
+  std::size_t times = 1;
+};
+Repetition repetition_at(const std::vector<Frame>& frames, std::size_t start);
+
+// "train.cc:21", or else "libc.so.6+0x8abd7", or else the address.
+std::string place_of(const Frame& frame);
+// A long name without its template arguments.
+std::string short_name(const Frame& frame);
+// "grow (pool.cc:12)".
+std::string describe(const Frame& frame);
+
+enum class StackId : std::uint64_t {};
+
+struct RawStack;
+
+// Stacks are unwound only when an incident needs them, so an event names its stack and a later event gives the frames.
+struct StackRef {
+  StackId id{};
+  std::shared_ptr<const RawStack> raw;  // null in a recording
+};
+
+}  // namespace tracegpu

@@ -1,0 +1,106 @@
+#include "timeline/thread_view.h"
+
+#include <algorithm>
+#include <unordered_set>
+
+namespace tracegpu {
+namespace {
+
+ThreadView view_sibling(const Timeline& timeline, const Incident& incident, const Thread& thread) {
+  ThreadView view{.thread = &thread};
+  const Snapshot* last = thread.last ? &*thread.last : nullptr;
+  if (!thread.faults.empty()) {
+    view.own_fault = &thread.faults.front();
+    if (last == nullptr) last = &thread.faults.back().snapshot;
+  }
+  const Snapshot* beside =
+      thread.beside_fault && thread.beside_fault->time == incident.time ? &*thread.beside_fault : nullptr;
+  view.snapshot = beside != nullptr ? beside : last;
+
+  // The saved registers of a thread that is on a CPU are stale.
+  const bool exact = beside != nullptr && beside->state != "running";
+  const bool unmoved = exact && last != nullptr && beside->pc == last->pc && beside->sp == last->sp;
+  if (exact && !unmoved) view.stack = timeline.stack(beside->stack);
+  if (view.stack == nullptr && last != nullptr) {
+    view.stack = timeline.stack(last->stack);
+    if (!unmoved && incident.kind == IncidentKind::crash && last->time > incident.time)
+      view.stack_delay = last->time - incident.time;
+  }
+  return view;
+}
+
+class StackList {
+ public:
+  explicit StackList(const Timeline& timeline) : timeline_(timeline) {}
+
+  void add(const StackRef& stack) {
+    if (stack.raw && timeline_.stack(stack) == nullptr && seen_.insert(stack.id).second) stacks_.push_back(stack);
+  }
+
+  void add(const Thread& thread, Time incident_time) {
+    for (const Fault& fault : thread.faults) add(fault.snapshot.stack);
+    if (thread.last) add(thread.last->stack);
+    if (thread.beside_fault && thread.beside_fault->time == incident_time) add(thread.beside_fault->stack);
+    add(thread.origin.stack);
+  }
+
+  void add(const Process& process, Time time) {
+    for (const Thread* thread : process.threads_at(time)) add(*thread, time);
+    if (!process.fork) return;
+    add(process.fork->stack);
+    for (const ThreadLeftBehind& left : process.fork->left_behind) add(left.origin.stack);
+  }
+
+  void add(const Incident& incident) {
+    add(*incident.process, incident.time);
+    if (incident.fault == nullptr) return;
+    const Address pc = incident.fault->snapshot.pc;
+    for (const Address address : {incident.address().value_or(pc), pc}) {
+      if (const Unmapping* gone = incident.process->memory.unmapping_before(address, incident.time)) add(gone->stack);
+    }
+  }
+
+  std::vector<StackRef> take() { return std::move(stacks_); }
+
+ private:
+  const Timeline& timeline_;
+  std::unordered_set<StackId> seen_;
+  std::vector<StackRef> stacks_;
+};
+
+}  // namespace
+
+std::vector<ThreadView> view_threads(const Timeline& timeline, const Incident& incident) {
+  std::vector<ThreadView> views;
+  if (incident.fault != nullptr) {
+    const Snapshot& snapshot = incident.fault->snapshot;
+    views.push_back(
+        {.thread = incident.thread, .crashed = true, .snapshot = &snapshot, .stack = timeline.stack(snapshot.stack)});
+  }
+  for (const Thread* thread : incident.process->threads_at(incident.time)) {
+    if (thread != incident.thread) views.push_back(view_sibling(timeline, incident, *thread));
+  }
+  return views;
+}
+
+std::vector<ThreadView> view_living_threads(const Timeline& timeline, const Process& process) {
+  std::vector<ThreadView> views;
+  for (const Thread* thread : process.threads_at(timeline.now())) {
+    if (!thread->last || thread->last->moment != Moment::trace_end) continue;
+    views.push_back({.thread = thread, .snapshot = &*thread->last, .stack = timeline.stack(thread->last->stack)});
+  }
+  return views;
+}
+
+std::vector<StackRef> stacks_to_unwind(const Timeline& timeline, const std::vector<Incident>& incidents) {
+  StackList list(timeline);
+  for (const Incident& incident : incidents) list.add(incident);
+  for (const auto& [key, process] : timeline.processes()) {
+    for (const auto& [tid, thread] : process.threads) {
+      if (thread.last && thread.last->moment == Moment::trace_end) list.add(thread, timeline.now());
+    }
+  }
+  return list.take();
+}
+
+}  // namespace tracegpu

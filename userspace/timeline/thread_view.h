@@ -1,0 +1,26 @@
+// What each thread was doing at an incident, chosen from the snapshots that there are of it.
+#pragma once
+
+#include "timeline/incident.h"
+
+namespace tracegpu {
+
+struct ThreadView {
+  const Thread* thread = nullptr;
+  bool crashed = false;
+  const Snapshot* snapshot = nullptr;  // gives the state and the system call; null if the thread was never seen
+  const Stack* stack = nullptr;
+  // How long after the incident the stack was copied, if the thread may have moved by then.
+  std::optional<Duration> stack_delay;
+  const Fault* own_fault = nullptr;  // a fault besides the incident's
+};
+
+// The crashed thread first, then the others in the order in which they started.
+std::vector<ThreadView> view_threads(const Timeline& timeline, const Incident& incident);
+// The threads of a process that outlived the trace.
+std::vector<ThreadView> view_living_threads(const Timeline& timeline, const Process& process);
+
+// The stacks that reports of this timeline draw on, and that have not been unwound.
+std::vector<StackRef> stacks_to_unwind(const Timeline& timeline, const std::vector<Incident>& incidents);
+
+}  // namespace tracegpu

@@ -1,0 +1,55 @@
+// The state that a sequence of events builds.
+#pragma once
+
+#include <map>
+#include <unordered_map>
+
+#include "timeline/events.h"
+
+namespace tracegpu {
+
+// Takes events in time order, and tolerates any of them being lost, repeated or out of place. It keeps what has ended
+// too, until told to forget it. One thread owns it.
+class Timeline {
+ public:
+  explicit Timeline(Header header = {}) : header_(std::move(header)), now_(header_.started) {}
+
+  void apply(const Event& event);
+
+  // Drops the processes and threads that have ended.
+  void forget_ended();
+  // Events that rebuild the living state in a new Timeline.
+  std::vector<Event> checkpoint(std::uint64_t skipped_events) const;
+
+  const Header& header() const { return header_; }
+  Time now() const { return now_; }
+  const std::map<ProcessKey, Process>& processes() const { return processes_; }
+  // The process that had this pid at `time`, or had it last before.
+  const Process* process(Pid pid, Time time) const;
+  const Process* parent_of(const Process& process) const;
+  bool is_ancestor(Pid ancestor, const Process& process) const;
+
+  // Null if it was not captured or not unwound.
+  const Stack* stack(const StackRef& reference) const;
+
+  const std::map<std::string, std::uint64_t>& losses() const { return losses_; }
+  // All losses but repeated signals.
+  std::uint64_t lost_events() const;
+  // The time before which only long-lived facts are known, if events have left the window.
+  std::optional<Time> window_start() const { return window_start_; }
+  // Why the trace ended. Empty while it runs, and in a recording that was cut short.
+  const std::string& end_reason() const { return end_reason_; }
+
+ private:
+  friend class EventApplier;
+
+  Header header_;
+  Time now_;
+  std::map<ProcessKey, Process> processes_;
+  std::unordered_map<StackId, Stack> stacks_;
+  std::map<std::string, std::uint64_t> losses_;
+  std::optional<Time> window_start_;
+  std::string end_reason_;
+};
+
+}  // namespace tracegpu
