@@ -1,0 +1,88 @@
+// Times one kind of operation each time that it is asked: reads "NAME COUNT" lines, and answers with nanoseconds each.
+#include <fcntl.h>
+#include <sys/socket.h>
+#include <time.h>
+
+#include "../programs/cases.h"
+
+static int sockets[2];
+static int file;
+static char* page;
+
+static void unrelated_call(void) { syscall(SYS_getppid); }
+
+static void page_fault(void) {
+  *(volatile char*)page = 1;
+  madvise(page, 4096, MADV_DONTNEED);
+}
+
+static void* nothing(void* unused) { return unused; }
+
+static void create_thread(void) { pthread_join(start(nothing, NULL), NULL); }
+
+static void fork_and_wait(void) {
+  const int child = fork();
+  if (child == 0) _exit(0);
+  waitpid(child, NULL, 0);
+}
+
+static sigjmp_buf recovery;
+
+static void recover(int number) { siglongjmp(recovery, number); }
+
+static void survived_fault(void) {
+  if (!sigsetjmp(recovery, 1)) write_to(8);
+}
+
+static void exchange(int with_descriptor) {
+  char byte = 0;
+  struct iovec data = {&byte, 1};
+  _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
+  struct msghdr message = {.msg_iov = &data, .msg_iovlen = 1};
+  struct cmsghdr* header = (struct cmsghdr*)control;
+  if (with_descriptor) {
+    message.msg_control = control;
+    message.msg_controllen = sizeof(control);
+    *header = (struct cmsghdr){.cmsg_len = CMSG_LEN(sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+    *(int*)CMSG_DATA(header) = file;
+  }
+  if (sendmsg(sockets[0], &message, 0) != 1 || recvmsg(sockets[1], &message, 0) != 1) exit(1);
+  if (with_descriptor) close(*(int*)CMSG_DATA(header));
+}
+
+static void plain_message(void) { exchange(0); }
+
+static void pass_descriptor(void) { exchange(1); }
+
+static const struct {
+  const char* name;
+  void (*run)(void);
+} operations[] = {{"system-call", unrelated_call},    {"page-fault", page_fault},
+                  {"thread", create_thread},          {"fork", fork_and_wait},
+                  {"survived-fault", survived_fault}, {"socket-message", plain_message},
+                  {"descriptor", pass_descriptor}};
+
+static double now(void) {
+  struct timespec time;
+  clock_gettime(CLOCK_MONOTONIC, &time);
+  return (double)time.tv_sec * 1e9 + (double)time.tv_nsec;
+}
+
+int main(void) {
+  socketpair(AF_UNIX, SOCK_STREAM, 0, sockets);
+  file = memfd_create("tensor", 0);
+  page = map_pages(1, PROT_READ | PROT_WRITE);
+  handle(SIGSEGV, recover, 0);
+  char line[64];
+  while (fgets(line, sizeof(line), stdin)) {
+    const char* name = strtok(line, " ");
+    const long count = strtol(strtok(NULL, " "), NULL, 10);
+    for (size_t i = 0; i < sizeof(operations) / sizeof(*operations); i++) {
+      if (strcmp(name, operations[i].name) != 0) continue;
+      const double started = now();
+      for (long done = 0; done < count; done++) operations[i].run();
+      printf("%f\n", (now() - started) / (double)count);
+      fflush(stdout);
+    }
+  }
+}

@@ -1,0 +1,136 @@
+#include "harness.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <filesystem>
+#include <fstream>
+
+namespace tracegpu::test {
+
+namespace fs = std::filesystem;
+
+std::string program(const std::string& name) { return BUILD_DIR "/tests/programs/" + name; }
+
+Words shell(const std::string& script) { return {"sh", "-c", script}; }
+
+void write_text(const std::string& path, const std::string& text) { std::ofstream(path) << text; }
+
+const Json& Traced::incident() const {
+  if (report.at("incidents").size() != 1) {
+    throw std::runtime_error("expected one incident, not " + std::to_string(report.at("incidents").size()) + ":\n" +
+                             out + err);
+  }
+  return report.at("incidents").at(0);
+}
+
+const Json& Traced::crashed_thread() const {
+  const Json& first = incident().at("threads").at(0);
+  if (first.at("crashed") != true) throw std::runtime_error("no thread crashed:\n" + out + err);
+  return first;
+}
+
+Words values_of(const Json& objects, const std::string& key) {
+  Words values;
+  for (const Json& object : objects) {
+    const Json& value = object.at(key);
+    values.push_back(value.is_string() ? value.get<std::string>() : value.is_null() ? "" : value.dump());
+  }
+  return values;
+}
+
+Words functions(const Json& holder) { return values_of(holder.at("frames"), "function"); }
+
+testing::AssertionResult has_frames(const Json& holder, const Words& expected) {
+  auto next = expected.begin();
+  for (const std::string& name : functions(holder)) {
+    if (next != expected.end() && name.find(*next) != std::string::npos) ++next;
+  }
+  if (next == expected.end()) return testing::AssertionSuccess();
+  return testing::AssertionFailure() << *next << " is missing from " << testing::PrintToString(functions(holder))
+                                     << ", cut: " << holder.value("stack_cut", Json());
+}
+
+const Json& thread_in(const Json& holder, const std::string& function) {
+  for (const Json& thread : holder.at("threads")) {
+    if (has_frames(thread, {function})) return thread;
+  }
+  throw std::runtime_error("no thread is in " + function + ": " + holder.at("threads").dump());
+}
+
+void EndToEnd::SetUp() {
+  ASSERT_EQ(geteuid(), 0U) << "these tests load BPF programs: run them as root";
+  for (const char* variable : {"SUDO_UID", "SUDO_GID"}) unsetenv(variable);
+  folder_ = "/tmp/trace-gpu-test-XXXXXX";
+  ASSERT_NE(mkdtemp(folder_.data()), nullptr);
+  chmod(folder_.c_str(), 0777);
+  fs::current_path(folder_);
+}
+
+void EndToEnd::TearDown() {
+  fs::current_path("/");
+  fs::remove_all(folder_);
+}
+
+std::unique_ptr<Subprocess> EndToEnd::launch(const Words& command, const Words& flags) {
+  return std::make_unique<Subprocess>(Words{trace_gpu, "-o", "trace.tgpu"} + flags + Words{"--"} + command);
+}
+
+Traced EndToEnd::trace(const Words& command, const Words& flags) { return finish(*launch(command, flags)); }
+
+std::unique_ptr<Subprocess> EndToEnd::attach(const Words& flags) {
+  auto tracer = std::make_unique<Subprocess>(Words{trace_gpu, "-o", "trace.tgpu"} + flags);
+  tracer->wait_for("trace-gpu: tracing ");
+  return tracer;
+}
+
+std::unique_ptr<Subprocess> EndToEnd::attach(const Subprocess& job, const Words& flags) {
+  return attach(Words{"-p", std::to_string(job.pid())} + flags);
+}
+
+Traced EndToEnd::finish(Subprocess& tracer) {
+  Traced traced{tracer.finish(), {}};
+  const Outcome report = run({trace_gpu, "report", "trace.tgpu", "--json"});
+  if (report.status != 0 || !report.err.empty()) throw std::runtime_error(report.err + traced.err);
+  traced.report = Json::parse(report.out);
+  return traced;
+}
+
+Cgroup::Cgroup(const std::string& controller) {
+  const auto line_of = [](const std::string& script) {
+    const std::string out = run(shell(script)).out;
+    return out.substr(0, out.find('\n'));
+  };
+  const std::string version_1 =
+      controller.empty() ? "" : line_of("findmnt -n -t cgroup -O " + controller + " -o TARGET");
+  const std::string root = version_1.empty() ? line_of("findmnt -n -t cgroup2 -o TARGET") : version_1;
+  std::string parent =
+      root + line_of("sed -n 's/^[0-9]*:" + (version_1.empty() ? "" : controller) + "://p' /proc/self/cgroup");
+  // In version 2, a cgroup that has processes of its own cannot give a controller to its children.
+  if (!controller.empty() && version_1.empty()) {
+    parent = root;
+    write_text(root + "/cgroup.subtree_control", "+" + controller);
+  }
+  path_ = parent + "/trace-gpu-test-" + std::to_string(getpid());
+  fs::create_directories(path_ + "/inner");
+}
+
+Cgroup::~Cgroup() {
+  // The kernel lets go of a cgroup a moment after its last process has been reaped.
+  for (int tries = 0; tries < 200 && fs::exists(path_); tries++) {
+    rmdir((path_ + "/inner").c_str());
+    if (rmdir(path_.c_str()) != 0) usleep(10000);
+  }
+}
+
+void Cgroup::limit_memory(const std::string& bytes) const {
+  const bool version_2 = fs::exists(path_ + "/memory.max");
+  write_text(path_ + (version_2 ? "/memory.max" : "/memory.limit_in_bytes"), bytes);
+  write_text(path_ + (version_2 ? "/memory.swap.max" : "/memory.swappiness"), "0");
+}
+
+Words Cgroup::entering(const Words& command, const std::string& below) const {
+  return Words{"sh", "-c", R"(echo $$ > "$0/cgroup.procs" && exec "$@")", path_ + "/" + below} + command;
+}
+
+}  // namespace tracegpu::test
