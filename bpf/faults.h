@@ -3,6 +3,7 @@
 // until then, so a survived fault costs no copy.
 #pragma once
 
+#include "files.h"
 #include "modules.h"
 #include "snapshots.h"
 
@@ -144,6 +145,7 @@ static __always_inline void describe_dying_process(struct tg_process* process) {
   if (process->described) return;
   process->described = 1;
   write_modules();
+  write_descriptor_table(bpf_ktime_get_ns());
 }
 
 // Whether another thread ended the process by calling exit in a fault handler. Its own hook may not have run yet.

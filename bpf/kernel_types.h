@@ -77,13 +77,107 @@ struct css_set {
   struct cgroup* dfl_cgrp;
 };
 
+struct super_block {
+  unsigned long s_magic;
+};
+
 struct inode {
+  unsigned short i_mode;
+  struct super_block* i_sb;
+  void* i_private;
   unsigned long i_ino;
   long long i_size;
 };
 
+struct qstr {
+  const unsigned char* name;
+};
+
+struct dentry {
+  struct dentry* d_parent;
+  struct qstr d_name;
+};
+
+struct vfsmount {
+  struct dentry* mnt_root;
+};
+
+struct mount {
+  struct mount* mnt_parent;
+  struct dentry* mnt_mountpoint;
+  struct vfsmount mnt;
+};
+
+struct path {
+  struct vfsmount* mnt;
+  struct dentry* dentry;
+};
+
+struct fs_struct {
+  struct path root;
+};
+
 struct file {
+  struct path f_path;
   struct inode* f_inode;
+  void* private_data;
+};
+
+struct fdtable {
+  unsigned int max_fds;
+  struct file** fd;
+  unsigned long* open_fds;
+};
+
+struct files_struct {
+  struct fdtable* fdt;
+};
+
+struct rlimit {
+  unsigned long rlim_cur;
+};
+
+struct sk_buff {
+  struct sk_buff* prev;
+  struct sock* sk;
+  char cb[48];
+  unsigned int len;
+  unsigned int data_len;
+  unsigned char* data;
+};
+
+struct sk_buff_head {
+  struct sk_buff* prev;
+};
+
+struct scm_fp_list {
+  short count;
+  struct file* fp[1];
+};
+
+struct unix_skb_parms {
+  struct scm_fp_list* fp;
+};
+
+struct socket {
+  struct file* file;
+  struct sock* sk;
+};
+
+struct sock_common {
+  unsigned short skc_family;
+};
+
+struct sock {
+  struct sock_common __sk_common;
+  struct sk_buff_head sk_receive_queue;
+  __u16 sk_type;
+  struct pid* sk_peer_pid;
+  struct socket* sk_socket;
+};
+
+struct unix_sock {
+  struct sock* peer;
 };
 
 struct vm_area_struct {
@@ -109,6 +203,7 @@ struct signal_struct {
   int nr_threads;
   struct list_head thread_head;
   int group_exit_code;
+  struct rlimit rlim[1];
   unsigned int flags;
 };
 
@@ -135,6 +230,8 @@ struct task_struct {
   __u64 start_time;
   const struct cred* real_cred;
   char comm[16];
+  struct fs_struct* fs;
+  struct files_struct* files;
   struct nsproxy* nsproxy;
   struct signal_struct* signal;
   sigset_t blocked;

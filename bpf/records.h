@@ -31,6 +31,9 @@ enum tg_kind {
   TG_PAGE,
   TG_MODULE,
   TG_MEMORY_CALL,
+  TG_FILE,
+  TG_TRANSFER,
+  TG_DESCRIPTOR_TABLE,
 };
 
 // Each way to lose data has a counter of its own.
@@ -183,6 +186,7 @@ enum tg_moment {
   TG_AT_FAULT,      // the faulting thread, from the registers saved then
   TG_BESIDE_FAULT,  // a sibling, at a fault that may yet be survived
   TG_AT_END,        // a thread's own last moment
+  TG_AT_LOSS,       // a thread whose descriptors the kernel has just dropped
 };
 
 enum tg_stack_outcome {
@@ -234,6 +238,85 @@ struct tg_memory_call {
   struct tg_short_stack stack;
 };
 
+enum tg_file_kind {
+  TG_FILE_UNKNOWN,
+  TG_FILE_REGULAR,
+  TG_FILE_DIRECTORY,
+  TG_FILE_SHM,
+  TG_FILE_MEMFD,
+  TG_FILE_NVIDIA,
+  TG_FILE_DEVICE,
+  // The rest have no path.
+  TG_FILE_EVENTFD,
+  TG_FILE_PIDFD,
+  TG_FILE_ANONYMOUS,
+  TG_FILE_PIPE,
+  TG_FILE_SOCKET,
+  TG_FILE_KINDS,
+};
+
+enum { TG_FILE_NAMES = 4, TG_FILE_NAME_SIZE = 64, TG_MAX_DESCRIPTORS = 253, TG_FEW_DESCRIPTORS = 8 };
+
+struct tg_file {
+  struct tg_header header;
+  __u64 identity;  // a kernel address: good for pairing, and never stored
+  __u64 inode;
+  __s32 number;  // the sender's
+  __u8 file_kind;
+  __u8 name_count;
+  __u8 reaches_root;
+  char names[TG_FILE_NAMES][TG_FILE_NAME_SIZE];  // the file's own first
+};
+
+enum tg_transfer_end {
+  TG_SENT,
+  TG_RECEIVED,
+  TG_PEEKED,
+  TG_DISCARDED,
+  TG_TAKEN,  // by pidfd_getfd
+};
+
+enum tg_drop_reason {
+  TG_NOT_DROPPED,
+  TG_AT_LIMIT,
+  TG_BUFFER_TOO_SMALL,
+  TG_NO_BUFFER,
+  TG_UNEXPLAINED,  // the control buffer shows fewer than were offered, for no reason that we can see
+};
+
+// What tells one message from another, at both ends. The addresses are the kernel's, and are never stored.
+struct tg_message {
+  __u64 sending_socket;
+  __u64 buffer;   // the sk_buff; 0 at a sender that did not find it in the queue
+  __u64 payload;  // its first bytes, also never stored
+  __u32 payload_size;
+  __u32 count;
+};
+
+// One end of a transfer. Its TG_FILE records have the same tid, and the time `files_at`. The record ends after the
+// numbers that it needs room for: TG_FEW_DESCRIPTORS, or all.
+struct tg_transfer {
+  struct tg_header header;
+  struct tg_message message;
+  __u64 files_at;
+  __u64 last_loss;     // when a record was last refused
+  __u64 socket_inode;  // of this end
+  __u32 socket_type;
+  __u32 end;
+  __s32 result;  // of a send; of pidfd_getfd, the owner's number
+  __u32 peer_pid;
+  __u32 drop_reason;
+  __u32 installed;
+  __s32 numbers[TG_MAX_DESCRIPTORS];  // the receiver's
+};
+
+struct tg_descriptor_table {
+  struct tg_header header;
+  __u32 limit;
+  __u32 open;
+  __u32 kinds[TG_FILE_KINDS];
+};
+
 // Set between open and load.
 struct tg_settings {
   __u64 cgroup_id;  // 0 when no cgroup is traced
@@ -241,6 +324,7 @@ struct tg_settings {
   __u64 failure_ring_size;
   __u32 pid_namespace;  // the collector's, or 0 for the initial one
   __u32 collector_pid;
+  __u32 exits_only;  // descriptors are followed from sys_exit, which fires once for a whole batch of messages
 };
 
 // What the kernel programs keep for each traced process. The collector adds a target as all zeros.
@@ -249,6 +333,7 @@ struct tg_process {
   __u64 fault_credit;
   __u64 look_credit;
   __u64 stack_credit;
+  __u64 drop_credit;
   __u64 last_faulted_task;
   __u32 last_faulted_tid;
   __u8 has_faulted;

@@ -42,6 +42,8 @@ static __always_inline struct tg_header same_header(const struct tg_header* head
   return (struct tg_header){.time = header->time, .kind = kind, .pid = header->pid, .tid = header->tid};
 }
 
+__u64 last_loss;
+
 // `size` must be a constant. A refusal is counted.
 static __always_inline void* reserve(enum lane lane, __u64 size) {
   void* record = NULL;
@@ -50,8 +52,10 @@ static __always_inline void* reserve(enum lane lane, __u64 size) {
   } else if (lane == LIFECYCLE || bpf_ringbuf_query(&events, BPF_RB_AVAIL_DATA) < settings.event_ring_size / 4 * 3) {
     record = bpf_ringbuf_reserve(&events, size, 0);
   }
-  if (!record) count_loss(lane == FAILURE ? TG_LOST_FAILURE_RECORDS : TG_LOST_EVENTS);
-  return record;
+  if (record) return record;
+  count_loss(lane == FAILURE ? TG_LOST_FAILURE_RECORDS : TG_LOST_EVENTS);
+  last_loss = bpf_ktime_get_ns();
+  return NULL;
 }
 
 // Set when a filling ring has woken the collector, which clears it.

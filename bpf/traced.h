@@ -33,6 +33,11 @@ __noinline int nested_number(__u64 address) {
   return 0;
 }
 
+static __always_inline __u32 number_of(struct pid* pid) {
+  if (settings.pid_namespace) return nested_number((__u64)pid);
+  return BPF_CORE_READ((struct upid*)upid_address(pid, 0), nr);
+}
+
 static __always_inline __u32 pid_of(struct task_struct* task) {
   if (!settings.pid_namespace) return BPF_CORE_READ(task, tgid);
   return nested_number((__u64)BPF_CORE_READ(task, group_leader, thread_pid));

@@ -30,11 +30,11 @@ include(GoogleTest)
 gtest_discover_tests(e2e PROPERTIES TIMEOUT 300 LABELS host)
 
 # The suites that face the kernel run again on each guest kernel, with the same binaries.
-set(guest_suites Crash Attach Files)
+set(guest_suites Crash Attach Files Descriptors)
 list(TRANSFORM guest_suites APPEND ".*")
 list(JOIN guest_suites ":" guest_filter)
 foreach(kernel 5.10 6.1 6.12)
-  add_test(NAME Linux-${kernel} COMMAND ${PROJECT_SOURCE_DIR}/scripts/vm-run ${kernel} $<TARGET_FILE:e2e>
-                                        --gtest_filter=${guest_filter})
+  add_test(NAME Linux-${kernel} COMMAND ${PROJECT_SOURCE_DIR}/scripts/vm-run ${kernel} env TRACE_GPU_GUEST=1
+                                        $<TARGET_FILE:e2e> --gtest_filter=${guest_filter})
   set_tests_properties(Linux-${kernel} PROPERTIES TIMEOUT 1300 ENVIRONMENT VM_TIMEOUT=1200 LABELS guest)
 endforeach()

@@ -84,6 +84,27 @@ TEST_F(Workload, TensorpipeFds) {
   EXPECT_EQ(traced.status, 139);
   expect_crash(traced, "SEGV_MAPERR", {"recvFromSocket", "handleEventInFromLoop"});
   EXPECT_EQ(traced.incident().at("address"), "0x10");
+  const Json& lost = traced.incident().at("fd_loss").at("transfer");
+  EXPECT_EQ(lost.at("sent"), 4);
+  EXPECT_EQ(lost.at("received"), 0);
+  EXPECT_EQ(lost.at("to_pid"), traced.incident().at("pid"));
+  EXPECT_THAT(values_of(traced.incident().at("consequences"), "pid"), Contains(lost.at("from_pid").dump()));
+}
+
+TEST_F(Workload, TensorpipeWithMoreSpareDescriptors) {
+  const std::string script = tests_dir + "/workloads/tensorpipe-fds/run.sh";
+  EXPECT_EQ(trace({"env", "SPARE_FDS=54", script}).incident().at("fd_loss").at("transfer").at("received"), 2);
+  const Traced healthy = trace({"env", "SPARE_FDS=1000", script});
+  EXPECT_THAT(healthy.report.at("incidents"), IsEmpty());
+  EXPECT_THAT(values_of(healthy.report.at("fd_transfers"), "received"),
+              testing::AllOf(testing::SizeIs(32), testing::Each("4")));
+}
+
+TEST_F(Workload, Ancdata) {
+  const Traced traced = trace({tests_dir + "/workloads/ancdata/run.sh"});
+  EXPECT_EQ(traced.incident().at("kind"), "fd-loss");
+  EXPECT_EQ(traced.incident().at("fd_loss").at("descriptors").at("limit"), 128);
+  EXPECT_GT(traced.incident().at("fd_loss").at("descriptors").at("by_kind").at("shm"), 100);
 }
 
 TEST_F(Workload, MpiDevicePtr) {

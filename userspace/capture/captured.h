@@ -8,11 +8,22 @@
 
 namespace tracegpu {
 
+// What tells one message with descriptors from another. It holds kernel addresses and payload, and is never stored.
+struct MessageMark {
+  std::uint64_t sending_socket = 0;
+  std::uint64_t buffer = 0;  // 0 at a sender that did not find its message in the queue
+  std::uint64_t payload = 0;
+  std::uint32_t payload_size = 0;
+  std::vector<std::uint64_t> files;  // empty if some were lost
+  Time last_loss;
+};
+
 struct Captured {
   Event event;
   // The event's stack, if it has one. It gets its code map once the events before it are in order.
   std::shared_ptr<RawStack> stack;
   std::uint64_t device = 0;  // of a mapped file
+  std::shared_ptr<const MessageMark> message;
 };
 
 }  // namespace tracegpu

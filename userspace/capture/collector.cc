@@ -16,6 +16,7 @@
 #include "capture/kernel_programs.h"
 #include "capture/mapping_feed.h"
 #include "capture/proc_files.h"
+#include "capture/transfer_pairing.h"
 
 namespace tracegpu {
 namespace {
@@ -62,7 +63,7 @@ class Collector::Sources final : public DecoderListener {
     }
   }
 
-  void attach(const std::vector<Pid>& pids) {
+  std::vector<Event> attach(const std::vector<Pid>& pids) {
     // All that the scan finds is dated here, ahead of every live event, so those replay on top of it.
     const Time before = Clock::now();
     for (const Pid pid : pids) programs_.trace(pid);
@@ -76,6 +77,8 @@ class Collector::Sources final : public DecoderListener {
                   fmt::format("cannot attach to {}: it is a kernel thread, or is exiting", pid));
     }
     take_in(tasks, fresh, before);
+    // This opens their files, which must not wait: a target may be about to die.
+    return release(before);
   }
 
   void wait(int also, Duration limit) {
@@ -226,6 +229,7 @@ class Collector::Sources final : public DecoderListener {
       if (time > until) {
         later.push_back(std::move(captured));
       } else if (code_.observe(captured)) {
+        pairing_.observe(captured);
         events.push_back(std::move(captured.event));
       }
     }
@@ -238,6 +242,7 @@ class Collector::Sources final : public DecoderListener {
   std::vector<Captured> pending_;
   Decoder decoder_{*this, pending_};
   CodeTracker code_;
+  TransferPairing pairing_;
   Features features_;
   KernelPrograms programs_;
   std::optional<MappingFeed> mappings_;
@@ -258,7 +263,7 @@ Collector::~Collector() = default;
 
 const Header& Collector::header() const { return sources_->header_; }
 const Features& Collector::features() const { return sources_->features_; }
-void Collector::attach(const std::vector<Pid>& pids) { sources_->attach(pids); }
+std::vector<Event> Collector::attach(const std::vector<Pid>& pids) { return sources_->attach(pids); }
 void Collector::wait(int also, Duration limit) { sources_->wait(also, limit); }
 std::vector<Event> Collector::poll() { return sources_->poll(); }
 std::vector<Event> Collector::finish(const std::string& reason) { return sources_->finish(reason); }

@@ -28,7 +28,7 @@ class Collector {
   const Features& features() const;
 
   // Takes in these processes, or the cgroup, with all the threads, descendants and mappings that they have.
-  void attach(const std::vector<Pid>& pids);
+  std::vector<Event> attach(const std::vector<Pid>& pids);
 
   // Waits until there are events to read, `also` is readable, or `limit` has passed.
   void wait(int also, Duration limit);

@@ -85,6 +85,12 @@ void Decoder::decode(std::string_view record) {
       return on(as<tg_thread_state>(record));
     case TG_MEMORY_CALL:
       return on(as<tg_memory_call>(record), record.size() == sizeof(tg_memory_call));
+    case TG_FILE:
+      return transfers_.on(as<tg_file>(record));
+    case TG_TRANSFER:
+      return transfers_.on(as<tg_transfer>(record));
+    case TG_DESCRIPTOR_TABLE:
+      return transfers_.on(as<tg_descriptor_table>(record));
     case TG_RENAME:
       add(header, Renamed{name_in(as<tg_rename>(record).name)});
       return;
@@ -207,7 +213,7 @@ void Decoder::on(const tg_fault_mapping& record) {
 }
 
 void Decoder::on(const tg_thread_state& record) {
-  constexpr Moment moments[] = {Moment::fault, Moment::beside_fault, Moment::end};
+  constexpr Moment moments[] = {Moment::fault, Moment::beside_fault, Moment::end, Moment::descriptor_loss};
   Snapshot snapshot{.moment = moments[std::min<std::size_t>(record.moment, std::size(moments) - 1)],
                     .time = time_from_ns(record.header.time),
                     .state = state_name(record.state, record.on_cpu != 0),
@@ -260,6 +266,7 @@ std::vector<MemoryCopy> Decoder::take_pages(const tg_header& header) {
 }
 
 void Decoder::forget_pages_before(Time time) {
+  transfers_.forget_files_before(time);
   pages_.erase(pages_.begin(), pages_.lower_bound({std::max<std::int64_t>(time.time_since_epoch().count(), 0), 0}));
 }
 

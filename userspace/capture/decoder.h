@@ -9,6 +9,7 @@
 #include "base/elf_head.h"
 #include "bpf/records.h"
 #include "capture/captured.h"
+#include "capture/transfer_decoder.h"
 
 namespace tracegpu {
 
@@ -29,7 +30,7 @@ class Decoder {
   void decode(std::string_view record);
   // A thread of a process that is still running, with the memory at its stack pointer.
   void add_living_thread(const tg_task_found& found, std::vector<MemoryCopy> stack);
-  // Drops the pages whose record was lost.
+  // Drops the pages and files whose record was lost.
   void forget_pages_before(Time time);
 
  private:
@@ -49,6 +50,7 @@ class Decoder {
 
   DecoderListener& listener_;
   std::vector<Captured>& out_;
+  TransferDecoder transfers_{out_};
   std::map<std::pair<std::uint64_t, std::uint32_t>, std::vector<MemoryCopy>> pages_;  // by time and tid
   std::shared_ptr<RawStack> unclaimed_stack_;                                         // goes to the next event
   std::uint64_t stacks_made_ = 0;

@@ -37,6 +37,8 @@ class KernelTypes {
 
   int function(const char* name) const { return btf__find_by_name_kind(btf_.get(), name, BTF_KIND_FUNC); }
 
+  bool has_struct(const char* name) const { return btf__find_by_name_kind(btf_.get(), name, BTF_KIND_STRUCT) >= 0; }
+
   // -1 if there is no such tracepoint.
   int tracepoint_arguments(const std::string& name) const {
     const int id = btf__find_by_name_kind(btf_.get(), ("btf_trace_" + name).c_str(), BTF_KIND_TYPEDEF);
@@ -64,7 +66,7 @@ bool loads_fentry(int function) {
 }  // namespace
 
 std::vector<std::string> feature_names() {
-  return {"fentry", "mmap-lock", "exit-memory", "find-vma", "mapping-records"};
+  return {"fentry", "mmap-lock", "exit-memory", "find-vma", "mapping-records", "socket-tracepoints", "socket-fexit"};
 }
 
 Features Features::probe(const std::vector<std::string>& without) {
@@ -80,6 +82,10 @@ Features Features::probe(const std::vector<std::string>& without) {
   // The change that gave it a second argument also moved it ahead of the release of the address space.
   features.set(Feature::exit_memory, kernel.tracepoint_arguments("sched_process_exit") >= 2);
   features.set(Feature::find_vma, kernel.function("bpf_find_vma") >= 0);
+  features.set(Feature::socket_tracepoints, kernel.tracepoint_arguments("sock_send_length") >= 0);
+  // Before this type came, in 5.10.28, detaching fexit from a function that was asleep could crash the kernel.
+  features.set(Feature::socket_fexit,
+               kernel.has_struct("bpf_tramp_image") && kernel.function("unix_stream_recvmsg") >= 0);
   features.set(Feature::mapping_records, MappingFeed::available());
 
   const auto names = feature_names();
@@ -89,7 +95,15 @@ Features Features::probe(const std::vector<std::string>& without) {
   return features;
 }
 
+Features::DescriptorRoute Features::descriptor_route() const {
+  if (has(Feature::socket_tracepoints)) return DescriptorRoute::socket_tracepoints;
+  return has(Feature::fentry) && has(Feature::socket_fexit) ? DescriptorRoute::fexit : DescriptorRoute::syscall_exits;
+}
+
 std::vector<Features::Capability> Features::capabilities() const {
+  constexpr const char* descriptor_routes[] = {"the socket tracepoints", "fexit",
+                                               "sys_exit, which slows every system call on the host"};
+  const bool every_exit = descriptor_route() == DescriptorRoute::syscall_exits;
   const auto route = [&](std::initializer_list<std::pair<Feature, const char*>> choices) -> std::string {
     const auto* first = std::ranges::find_if(choices, [&](const auto& choice) { return has(choice.first); });
     return first == choices.end() ? "" : first->second;
@@ -99,6 +113,9 @@ std::vector<Features::Capability> Features::capabilities() const {
        "code loaded during the trace gets no names or stacks; allow perf_event_open"},
       {"unmappings", route({{Feature::fentry, "fentry"}, {Feature::mmap_lock, "the mmap_lock tracepoint"}}),
        "munmap is not seen, so freed memory is not recognized; needs fentry or Linux 5.11"},
+      {"descriptors", descriptor_routes[static_cast<std::size_t>(descriptor_route())], ""},
+      {"pidfd-getfd", every_exit ? "sys_exit" : route({{Feature::fentry, "fexit"}}),
+       "descriptors taken with pidfd_getfd are not seen; needs fentry"},
       {"exit-in-handler", route({{Feature::exit_memory, "the exit tracepoint"}, {Feature::fentry, "fentry"}}),
        "a fault whose handler calls _exit gets no stack; needs fentry or Linux 6.16"},
       {"fault-mapping", route({{Feature::find_vma, "bpf_find_vma"}}),

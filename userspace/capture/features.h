@@ -15,6 +15,8 @@ enum class Feature {
   exit_memory,
   find_vma,
   mapping_records,
+  socket_tracepoints,
+  socket_fexit,
   count,
 };
 
@@ -28,6 +30,9 @@ class Features {
 
   bool has(Feature feature) const { return present_[static_cast<std::size_t>(feature)]; }
   void set(Feature feature, bool present) { present_[static_cast<std::size_t>(feature)] = present; }
+
+  enum class DescriptorRoute { socket_tracepoints, fexit, syscall_exits };
+  DescriptorRoute descriptor_route() const;
 
   struct Capability {
     std::string name;

@@ -35,6 +35,14 @@ void choose_programs(tracer_bpf& skeleton, const Features& features, const Kerne
   load_if(!fentry && features.has(Feature::mmap_lock), {programs.address_space_locked});
   load_if(fentry && !features.has(Feature::exit_memory), {programs.before_exit});
   load_if(features.has(Feature::find_vma), {programs.find_fault_mapping});
+  using Route = Features::DescriptorRoute;
+  const Route route = features.descriptor_route();
+  load_if(route == Route::socket_tracepoints, {programs.socket_sent, programs.socket_received});
+  load_if(route == Route::fexit,
+          {programs.stream_sent, programs.datagram_sent, programs.stream_received, programs.packet_received,
+           programs.datagram_received, programs.descriptors_installed});
+  load_if(route == Route::syscall_exits, {programs.syscall_returned});
+  load_if(fentry && route != Route::syscall_exits, {programs.descriptor_taken});
   load_if(settings.cgroup_id != 0, {programs.task_moved});
 }
 
@@ -80,7 +88,8 @@ int KernelPrograms::start(const Features& features, const KernelSettings& settin
             .event_ring_size = ring_size(settings.event_ring_size),
             .failure_ring_size = ring_size(settings.failure_ring_size),
             .pid_namespace = own_pid_namespace(),
-            .collector_pid = static_cast<__u32>(getpid())};
+            .collector_pid = static_cast<__u32>(getpid()),
+            .exits_only = features.descriptor_route() == Features::DescriptorRoute::syscall_exits};
   bpf_map__set_max_entries(skeleton_->maps.events, shared.event_ring_size);
   bpf_map__set_max_entries(skeleton_->maps.failures, shared.failure_ring_size);
   choose_programs(*skeleton_, features, settings);

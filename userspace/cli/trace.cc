@@ -87,7 +87,7 @@ class Trace {
     header_.tool_version = TRACE_GPU_VERSION;
     header_.target = describe_target(options_);
     reporter_.emplace(options_, user, header_);
-    collector_->attach(job_ ? std::vector{job_->pid()} : options_.pids);
+    take(collector_->attach(job_ ? std::vector{job_->pid()} : options_.pids));
     if (job_) job_->start();
     reporter_->begin();
     if (!job_ && !options_.quiet)

@@ -7,14 +7,16 @@ namespace tracegpu::schema {
 
 // In the order of Event::What.
 inline constexpr std::string_view event_names[] = {
-    "fork",        "process", "thread",      "exec",       "memory-cleared", "rename",   "thread-exit", "exit",
-    "map",         "unmap",   "fork-advice", "signal",     "signal-taken",   "oom-kill", "fault",       "fault-mapping",
-    "thread-seen", "stack",   "lost",        "checkpoint", "process-state",  "end"};
+    "fork",  "process",       "thread",       "exec",        "memory-cleared", "rename",       "thread-exit",
+    "exit",  "map",           "unmap",        "fork-advice", "signal",         "signal-taken", "oom-kill",
+    "fault", "fault-mapping", "thread-seen",  "stack",       "lost",           "checkpoint",   "process-state",
+    "end",   "fds-sent",      "fds-received", "fd-table"};
 static_assert(std::size(event_names) == std::variant_size_v<Event::What>);
 
 TG_NAMES(Removal, "munmap", "mremap", "brk", "fork");
 TG_NAMES(SignalFate, "queued", "merged", "ignored", "dropped", "handled", "defaulted");
-TG_NAMES(Moment, "fault", "beside-fault", "end", "trace-end");
+TG_NAMES(Moment, "fault", "beside-fault", "end", "trace-end", "fd-loss");
+TG_NAMES(Drop, "none", "limit", "buffer-too-small", "no-buffer", "socket-closed", "unexplained");
 
 TG_FIELDS(MissingFeature, name, effect);
 TG_FIELDS(Header, tool_version, host, kernel, architecture, target, started, wall_clock_ns, hooks, missing);
@@ -40,10 +42,19 @@ TG_FIELDS(Thread, tid, name, origin, ended, faults, fault_mapping, beside_fault,
 TG_FIELDS(ThreadLeftBehind, pid, tid, name, origin);
 TG_FIELDS(Fork, by, stack, shares_memory, parent_threads, left_behind);
 TG_FIELDS(OomKill, time, allocator);
+TG_FIELDS(PassedFile, kind, name, inode, number);
+TG_FIELDS(TransferEnd, id, channel, socket_inode, peer, files);
+TG_FIELDS(DescriptorsSent, end, error);
+TG_FIELDS(DescriptorsReceived, end, drop, peeked);
+TG_FIELDS(KindCount, kind, count);
+TG_FIELDS(DescriptorTable, limit, open, kinds);
+TG_FIELDS(DescriptorLoss, time, tid, transfer, first_offered, first_dropped, table, snapshot, last_time, last_tid,
+          messages, dropped);
+TG_FIELDS(ReceivedMemory, transfer, time, from, inode, name);
 TG_FIELDS(Exit, time, wait_status);
 TG_FIELDS(ProcessKey, pid, started);
 TG_FIELDS(Process, key, inner_pid, parent, root, found, name, program, executed, fork, threads, ended_threads, memory,
-          signals, oom_kill, exit);
+          signals, descriptors, descriptor_loss, received_memory, oom_kill, exit);
 
 TG_FIELDS(Forked, child, inner_pid, parent, name, origin, shares_memory, parent_threads);
 TG_FIELDS(ProcessFound, started, inner_pid, parent, name, program);

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "base/text.h"
+#include "render/text_descriptors.h"
 #include "timeline/signals.h"
 
 namespace tracegpu {
@@ -43,6 +44,15 @@ std::string describe(const Event& event) {
       },
       [](const Signal& e) { return "was " + describe(e); },
       [](const SignalTaken& e) { return describe(e); },
+      [](const DescriptorsSent& e) {
+        return fmt::format("{} {}{}", e.error.empty() ? "passed" : "failed to pass", describe(e.end.files),
+                           e.error.empty() ? "" : ": " + e.error);
+      },
+      [](const DescriptorsReceived& e) {
+        return fmt::format("{} {} of {}: {}{}", e.peeked ? "peeked at" : "received", count_arrived(e.end),
+                           e.end.files.size(), describe(e.end.files),
+                           e.drop == Drop::none ? "" : fmt::format(" ({})", describe(e.drop)));
+      },
       [](const OomKill&) { return std::string("chosen by the OOM killer"); },
       [](const Lost& e) { return fmt::format("lost {} so far ({})", count_of(e.total, "event"), e.source); },
       [](const auto&) { return std::string(); },

@@ -1,8 +1,6 @@
 #include "render/json.h"
 
-#include <nlohmann/json.hpp>
-
-#include "base/text.h"
+#include "render/json_descriptors.h"
 #include "timeline/fault_site.h"
 #include "timeline/signals.h"
 #include "timeline/thread_view.h"
@@ -10,21 +8,7 @@
 namespace tracegpu {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
 constexpr int report_format = 1;
-
-Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
-Json or_null(const std::optional<Address>& address) { return address ? Json(hex(*address)) : Json(); }
-Json or_null(const std::optional<int>& value) { return value ? Json(*value) : Json(); }
-double seconds(Duration duration) { return std::chrono::duration<double>(duration).count(); }
-
-template <class Items, class Convert>
-Json array_of(const Items& items, Convert convert) {
-  Json array = Json::array();
-  for (const auto& item : items) array.push_back(convert(item));
-  return array;
-}
 
 Json to_json(const Actor* actor) {
   return actor == nullptr ? Json() : Json{{"pid", actor->pid}, {"tid", actor->tid}, {"comm", actor->name}};
@@ -80,12 +64,14 @@ class TimelineJson {
         {"tid", incident.thread != nullptr ? incident.thread->tid : leader_of(incident.process->pid())},
         {"host", timeline_.header().host},
         {"time", wall_clock(incident.time)},
-        {"signal", signal_name(incident.signal)},
+        {"signal", incident.signal != 0 ? Json(signal_name(incident.signal)) : Json()},
         {"code", incident.code ? Json(signal_code_name(incident.signal, *incident.code)) : Json()},
         {"address", or_null(incident.address())},
         {"sender", to_json(incident.sender())},
         {"oom_killed", incident.process->oom_kill.has_value()},
         {"fault", fault(incident)},
+        {"descriptors", descriptor_table_json(incident.process->descriptors)},
+        {"fd_loss", descriptor_loss_json(timeline_, *incident.process)},
         {"fork", fork(*incident.process)},
         {"threads", threads(view_threads(timeline_, incident), incident.time)},
         {"findings", Json::array()},
@@ -123,9 +109,7 @@ class TimelineJson {
   }
 
  private:
-  double wall_clock(Time time) const {
-    return seconds(Duration{timeline_.header().wall_clock_ns}) + seconds(time - timeline_.header().started);
-  }
+  double wall_clock(Time time) const { return tracegpu::wall_clock(timeline_, time); }
 
   Json creator(const Origin& origin) const {
     if (origin.older_than_trace) return {};
@@ -187,6 +171,10 @@ class TimelineJson {
             {"handled", fault.handled},
             {"handler", handler != nullptr ? or_null(handler->function) : Json()},
             {"mapping", to_json(facts.mapping ? &*facts.mapping : nullptr)},
+            {"received_from", facts.received != nullptr
+                                  ? Json{{"pid", facts.received->from != Pid{} ? Json(facts.received->from) : Json()},
+                                         {"name", facts.received->name}}
+                                  : Json()},
             {"unmapped", unmapping(facts, incident.time)}};
   }
 
@@ -209,19 +197,23 @@ class TimelineJson {
 std::string json_report(const std::vector<Analysis>& analyses) {
   std::uint64_t lost = 0;
   std::vector<Json> incidents;
+  Json transfers = Json::array();
+  Json failed_sends = Json::array();
   Json living = Json::array();
   Json recordings = Json::array();
   for (const Analysis& analysis : analyses) {
     const TimelineJson convert(*analysis.timeline);
     lost += analysis.timeline->lost_events();
     for (const Incident& incident : analysis.incidents) incidents.push_back(convert.incident(incident));
+    add_transfers(*analysis.timeline, transfers, failed_sends);
     convert.add_living(living);
     recordings.push_back(convert.recording(analysis.truncated));
   }
   std::ranges::stable_sort(incidents, {}, [](const Json& incident) { return incident["time"].get<double>(); });
   Json report{{"format", report_format}, {"lost_events", lost}};
   report["incidents"] = std::move(incidents);
-  report["fd_transfers"] = Json::array();
+  report["fd_transfers"] = std::move(transfers);
+  report["fd_send_failures"] = std::move(failed_sends);
   report["living"] = std::move(living);
   report["recordings"] = std::move(recordings);
   return report.dump(1, ' ', true, Json::error_handler_t::replace) + '\n';

@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include "base/text.h"
+#include "render/text_descriptors.h"
 #include "render/text_fault.h"
 #include "render/text_history.h"
 #include "render/text_threads.h"
@@ -21,6 +22,7 @@ std::string title_of(const Process& process) {
 }
 
 std::string title_of(const Incident& incident) {
+  if (incident.kind == IncidentKind::fd_loss) return "Descriptors lost in " + title_of(*incident.process);
   return fmt::format("{} in {}", signal_name(incident.signal), title_of(*incident.process));
 }
 
@@ -56,10 +58,12 @@ void write_incident(Page& page, const Timeline& timeline, const Incident& incide
   page.line(fmt::format("{}, {}", title_of(incident), age_of(incident)), Style::alarm);
   write_command(page, timeline, incident);
   page.gap();
-  write_fault(page, timeline, incident);
+  if (incident.signal != 0) write_fault(page, timeline, incident);
+  write_descriptor_state(page, timeline, incident);
   page.gap();
   write_threads(page, timeline, view_threads(timeline, incident), incident.time);
   page.gap();
+  write_transfers(page, timeline, incident);
   write_history(page, timeline, incident);
   if (!incident.consequences.empty()) page.line("Afterwards", Style::heading);
   write_consequences(page, incident);
@@ -68,7 +72,7 @@ void write_incident(Page& page, const Timeline& timeline, const Incident& incide
 void write_later_consequences(Page& page, const Incident& incident, std::size_t known) {
   if (incident.consequences.size() <= known) return;
   page.gap();
-  page.line("After the " + title_of(incident), Style::heading);
+  page.line("Later, after: " + title_of(incident), Style::heading);
   write_consequences(page, incident, known);
 }
 
@@ -91,6 +95,7 @@ void write_no_incident(Page& page, const Timeline& timeline) {
   page.gap();
   page.line(fmt::format("No incident in {} of {}.", format_duration(timeline.now() - timeline.header().started),
                         timeline.header().target));
+  write_other_drops(page, timeline);
 }
 
 void write_limits(Page& page, const Timeline& timeline) {

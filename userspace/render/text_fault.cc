@@ -70,8 +70,8 @@ std::string describe_handling(const Timeline& timeline, const Incident& incident
   return fmt::format("; {} caught it and {}", who, then);
 }
 
-std::string describe_address(const Timeline& timeline, const Incident& incident, Address address) {
-  const AddressFacts facts = facts_about(incident, address);
+std::string describe_address(const Timeline& timeline, const Incident& incident, const AddressFacts& facts) {
+  const Address address = incident.address().value_or(Address{});
   if (facts.mapping) {
     return fmt::format("The address is {} bytes into {}.", address - facts.mapping->range.start,
                        describe(*facts.mapping));
@@ -87,6 +87,14 @@ std::string describe_address(const Timeline& timeline, const Incident& incident,
   return fmt::format("{} that thread {} {} {} earlier{}.", was, gone.tid,
                      gone.how == Removal::mremap ? "moved or resized" : "unmapped",
                      format_duration(incident.time - gone.time), from_site(timeline, gone.stack));
+}
+
+std::string describe_source(const Incident& incident, const AddressFacts& facts) {
+  if (facts.received == nullptr) return {};
+  const std::string from =
+      facts.received->from != Pid{} ? fmt::format("process {}", facts.received->from) : "another process";
+  return fmt::format(" That memory came from {}, {} earlier.", from,
+                     format_duration(incident.time - facts.received->time));
 }
 
 void write_registers(Page& page, const Fault& fault) {
@@ -109,7 +117,10 @@ void write_fault(Page& page, const Timeline& timeline, const Incident& incident)
   } else {
     page.paragraph("", "Fault: " + describe_fault(incident, *fault) + handling);
     const bool in_memory = fault->signal == SIGSEGV || fault->signal == SIGBUS;
-    if (fault->address && in_memory) page.paragraph("  ", describe_address(timeline, incident, *fault->address));
+    if (fault->address && in_memory) {
+      const AddressFacts facts = facts_about(incident, *fault->address);
+      page.paragraph("  ", describe_address(timeline, incident, facts) + describe_source(incident, facts));
+    }
   }
   if (fault != nullptr && page.shows_all()) write_registers(page, *fault);
 }

@@ -70,6 +70,7 @@ std::string activity_of(const ThreadView& view) {
                        signal_name(view.own_fault->signal), at);
   }
   if (view.snapshot == nullptr) return "not captured";
+  if (view.snapshot->moment == Moment::descriptor_loss) return "receiving";
   const std::string& state = view.snapshot->state;
   if (state == "running" || !view.snapshot->syscall) return state == "sleeping" ? "waiting" : state;
   return fmt::format("{} in {}", state == "sleeping" ? "waiting" : state, view.snapshot->syscall->name);

@@ -106,7 +106,7 @@ std::vector<Incident> fold_consequences(const Timeline& timeline, const std::vec
   std::set<const Process*> failed;
   std::size_t recent = 0;
   for (const Incident& failure : failures) {
-    failed.insert(failure.process);
+    if (failure.signal != 0) failed.insert(failure.process);
     // Writing a core file can put minutes between a fault and the death that others react to.
     while (recent < incidents.size() &&
            failure.time - end_of(*incidents[recent].process, incidents[recent].time) > aftermath)

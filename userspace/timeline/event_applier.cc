@@ -142,7 +142,9 @@ void EventApplier::operator()(const ProcessExited& exited) {
   owner.exit = Exit{event_.time, exited.wait_status};
   // Only a report needs the mappings of a process that has gone, and a trace may hold a million that ended well.
   const bool faulted = std::ranges::any_of(owner.ended_threads, [](const Thread& t) { return !t.faults.empty(); });
-  if (!faulted && owner.fatal_signal() == 0) owner.memory = {};
+  if (faulted || owner.fatal_signal() != 0) return;
+  owner.memory = {};
+  owner.received_memory = {};
 }
 
 void EventApplier::operator()(const Mapping& mapping) {
@@ -202,7 +204,10 @@ void EventApplier::operator()(const ThreadSeen& seen) {
 
   Thread& subject = thread();
   subject.name = seen.name;
-  if (seen.snapshot.moment == Moment::beside_fault) {
+  if (seen.snapshot.moment == Moment::descriptor_loss) {
+    auto& loss = process().descriptor_loss;
+    if (loss && !loss->snapshot && loss->tid == event_.tid) loss->snapshot = seen.snapshot;
+  } else if (seen.snapshot.moment == Moment::beside_fault) {
     subject.beside_fault = seen.snapshot;
   } else if (seen.snapshot.moment != Moment::fault) {
     if (!glance || !subject.last) subject.last = seen.snapshot;

@@ -31,6 +31,9 @@ class EventApplier {
   void operator()(const Checkpoint& checkpoint);
   void operator()(const ProcessKnown& known);
   void operator()(const TraceEnded& ended);
+  void operator()(const DescriptorsSent& sent);
+  void operator()(const DescriptorsReceived& received);
+  void operator()(const DescriptorTable& table);
 
  private:
   Process* living(Pid pid);
@@ -38,6 +41,7 @@ class EventApplier {
   // The event's own process and thread, made up if their start was lost.
   Process& process();
   Thread& thread();
+  Transfer& transfer(TransferId id);
 
   Timeline& timeline_;
   const Event& event_;

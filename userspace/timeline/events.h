@@ -106,7 +106,8 @@ struct TraceEnded {
 struct Event {
   using What = std::variant<Forked, ProcessFound, ThreadStarted, Executed, MemoryCleared, Renamed, ThreadExited,
                             ProcessExited, Mapping, Unmapped, ForkAdvised, Signal, SignalTaken, OomKill, Fault,
-                            FaultMapping, ThreadSeen, StackUnwound, Lost, Checkpoint, ProcessKnown, TraceEnded>;
+                            FaultMapping, ThreadSeen, StackUnwound, Lost, Checkpoint, ProcessKnown, TraceEnded,
+                            DescriptorsSent, DescriptorsReceived, DescriptorTable>;
   Time time;
   Pid pid{};
   Tid tid{};

@@ -2,11 +2,26 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <csignal>
 
 #include "base/text.h"
 
 namespace tracegpu {
+
+namespace {
+
+const ReceivedMemory* find_received(const Process& process, const Mapping& mapping) {
+  const auto& received = process.received_memory;
+  // Inode numbers repeat from one filesystem to the next, so the name must agree too.
+  const auto found = std::find_if(received.rbegin(), received.rend(), [&](const ReceivedMemory& memory) {
+    return memory.inode == mapping.inode && memory.time <= mapping.since &&
+           base_name(mapping.path).starts_with(base_name(memory.name));
+  });
+  return found == received.rend() ? nullptr : &*found;
+}
+
+}  // namespace
 
 AddressFacts facts_about(const Incident& incident, Address address) {
   AddressFacts facts;
@@ -33,6 +48,8 @@ AddressFacts facts_about(const Incident& incident, Address address) {
     facts.unmapping = memory.unmapping_before(address, incident.time);
   }
   if (facts.unmapping != nullptr) facts.was = find_mapping(facts.unmapping->was, address);
+  const Mapping* file = facts.mapping ? &*facts.mapping : facts.was;
+  if (file != nullptr) facts.received = find_received(*incident.process, *file);
   return facts;
 }
 

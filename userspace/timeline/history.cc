@@ -28,6 +28,8 @@ std::size_t weight(const Event& event) {
       [](const Unmapped& e) { return weight(e.stack); },
       [](const ThreadSeen& e) { return weight(e.snapshot.stack); },
       [](const Executed& e) { return weight(e.program); },
+      [](const DescriptorsSent& e) { return 2 * sizeof(PassedFile) * e.end.files.size(); },
+      [](const DescriptorsReceived& e) { return 2 * sizeof(PassedFile) * e.end.files.size(); },
       [](const Mapping& e) { return e.path.size(); },
       [](const auto&) { return std::size_t{0}; },
   };

@@ -113,11 +113,21 @@ void find_in_process(const Timeline& timeline, const Process& process, std::vect
   } else if (signal == SIGKILL || is_crash_signal(signal)) {
     incidents.push_back(death_of(process));
   }
+  // A loss that a crash follows is part of that crash.
+  if (const auto& loss = process.descriptor_loss; loss && !ending && !is_crash_signal(signal)) {
+    incidents.push_back({.kind = IncidentKind::fd_loss,
+                         .time = loss->time,
+                         .process = &process,
+                         .thread = process.thread(loss->tid, loss->time)});
+  }
 }
 
 }  // namespace
 
-std::string_view kind_name(IncidentKind kind) { return kind == IncidentKind::crash ? "crash" : "kill"; }
+std::string_view kind_name(IncidentKind kind) {
+  constexpr std::string_view names[] = {"crash", "kill", "fd-loss"};
+  return names[static_cast<std::size_t>(kind)];
+}
 
 const Actor* Incident::sender() const { return sent != nullptr ? sender_of(*sent) : nullptr; }
 
@@ -129,6 +139,9 @@ std::vector<Incident> find_incidents(const Timeline& timeline) {
 }
 
 bool IncidentWatch::notice(const Event& event) {
+  if (const auto* received = std::get_if<DescriptorsReceived>(&event.what)) {
+    return received->drop == Drop::limit && !received->peeked && losing_descriptors_.insert(event.pid).second;
+  }
   if (std::holds_alternative<Fault>(event.what)) faulted_.emplace_back(event.pid, event.tid);
   if (const auto* seen = std::get_if<ThreadSeen>(&event.what)) {
     // A thread that ends itself in a handler leaves its process running.
@@ -137,6 +150,7 @@ bool IncidentWatch::notice(const Event& event) {
   }
   const auto* exited = std::get_if<ProcessExited>(&event.what);
   if (exited == nullptr) return false;
+  losing_descriptors_.erase(event.pid);
   const int signal = exited->wait_status.value_or(0) & 0x7f;
   const bool faulted = std::erase_if(faulted_, [&](const auto& entry) { return entry.first == event.pid; }) > 0;
   return faulted || signal == SIGKILL || is_crash_signal(signal);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -9,7 +10,7 @@
 
 namespace tracegpu {
 
-enum class IncidentKind { crash, kill };
+enum class IncidentKind { crash, kill, fd_loss };
 
 std::string_view kind_name(IncidentKind kind);
 
@@ -52,6 +53,7 @@ class IncidentWatch {
 
  private:
   std::vector<std::pair<Pid, Tid>> faulted_;
+  std::set<Pid> losing_descriptors_;
 };
 
 }  // namespace tracegpu

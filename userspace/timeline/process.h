@@ -10,6 +10,7 @@
 #include "base/ids.h"
 #include "timeline/address_space.h"
 #include "timeline/stack.h"
+#include "timeline/transfer.h"
 
 namespace tracegpu {
 
@@ -62,6 +63,7 @@ enum class Moment {
   beside_fault,  // another thread's fault
   end,           // the thread's last moment
   trace_end,
+  descriptor_loss,
 };
 
 struct Snapshot {
@@ -142,6 +144,30 @@ struct OomKill {
   Actor allocator;
 };
 
+// The descriptors that the kernel dropped at a process's limit. All but the counts are of the first loss.
+struct DescriptorLoss {
+  Time time;
+  Tid tid{};
+  TransferId transfer{};
+  std::uint64_t first_offered = 0;
+  std::uint64_t first_dropped = 0;
+  std::optional<DescriptorTable> table;
+  std::optional<Snapshot> snapshot;
+  Time last_time;
+  Tid last_tid{};
+  std::uint64_t messages = 0;
+  std::uint64_t dropped = 0;
+};
+
+// A file that came from another process, and may have been mapped.
+struct ReceivedMemory {
+  TransferId transfer{};
+  Time time;
+  Pid from{};  // 0 if unknown
+  std::uint64_t inode = 0;
+  std::string name;
+};
+
 struct Exit {
   Time time;
   std::optional<int> wait_status;  // unknown if the process left the trace, or its exit was lost
@@ -156,6 +182,7 @@ struct ProcessKey {
 
 struct Process {
   static constexpr std::size_t remembered_signals = 64;
+  static constexpr std::size_t remembered_memory = 1024;
 
   ProcessKey key;
   Pid inner_pid{};  // as its own pid namespace sees it
@@ -169,7 +196,10 @@ struct Process {
   std::map<Tid, Thread> threads;
   std::vector<Thread> ended_threads;
   AddressSpace memory;
-  std::deque<Signal> signals;  // sent to it, oldest first
+  std::deque<Signal> signals;                  // sent to it, oldest first
+  std::optional<DescriptorTable> descriptors;  // at its last loss, or as it died
+  std::optional<DescriptorLoss> descriptor_loss;
+  std::deque<ReceivedMemory> received_memory;
   std::optional<OomKill> oom_kill;
   std::optional<Exit> exit;
 

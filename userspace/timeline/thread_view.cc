@@ -46,6 +46,7 @@ class StackList {
 
   void add(const Process& process, Time time) {
     for (const Thread* thread : process.threads_at(time)) add(*thread, time);
+    if (process.descriptor_loss && process.descriptor_loss->snapshot) add(process.descriptor_loss->snapshot->stack);
     if (!process.fork) return;
     add(process.fork->stack);
     for (const ThreadLeftBehind& left : process.fork->left_behind) add(left.origin.stack);
@@ -72,6 +73,14 @@ class StackList {
 
 std::vector<ThreadView> view_threads(const Timeline& timeline, const Incident& incident) {
   std::vector<ThreadView> views;
+  if (incident.kind == IncidentKind::fd_loss) {
+    // The process runs on, so only the receiver is captured.
+    const auto& snapshot = incident.process->descriptor_loss->snapshot;
+    if (incident.thread == nullptr) return views;
+    return {{.thread = incident.thread,
+             .snapshot = snapshot ? &*snapshot : nullptr,
+             .stack = snapshot ? timeline.stack(snapshot->stack) : nullptr}};
+  }
   if (incident.fault != nullptr) {
     const Snapshot& snapshot = incident.fault->snapshot;
     views.push_back(

@@ -12,6 +12,8 @@ void Timeline::apply(const Event& event) {
 }
 
 void Timeline::forget_ended() {
+  transfers_.clear();
+  transfer_index_.clear();
   std::erase_if(processes_, [](const auto& entry) { return entry.second.exit.has_value(); });
   for (auto& [key, process] : processes_) {
     // A dying process's threads are the substance of its report.
@@ -45,6 +47,23 @@ bool Timeline::is_ancestor(Pid ancestor, const Process& process) const {
     if (step->parent == ancestor) return true;
   }
   return false;
+}
+
+const Transfer* Timeline::transfer(TransferId id) const {
+  const auto found = transfer_index_.find(id);
+  return found == transfer_index_.end() ? nullptr : &transfers_[found->second];
+}
+
+std::vector<const Transfer*> Timeline::transfers_of(const Process& process, Time time, std::size_t most) const {
+  const auto is_its = [&](const auto& end) {
+    return end && end->pid == process.pid() && end->time >= process.key.started && end->time <= time;
+  };
+  std::vector<const Transfer*> found;
+  for (auto next = transfers_.rbegin(); next != transfers_.rend() && found.size() < most; ++next) {
+    if (is_its(next->send) || is_its(next->receipt)) found.push_back(&*next);
+  }
+  std::ranges::sort(found, {}, &Transfer::time);
+  return found;
 }
 
 const Stack* Timeline::stack(const StackRef& reference) const {

@@ -16,7 +16,7 @@ class Timeline {
 
   void apply(const Event& event);
 
-  // Drops the processes and threads that have ended.
+  // Drops the processes and threads that have ended, and the transfers.
   void forget_ended();
   // Events that rebuild the living state in a new Timeline.
   std::vector<Event> checkpoint(std::uint64_t skipped_events) const;
@@ -28,6 +28,12 @@ class Timeline {
   const Process* process(Pid pid, Time time) const;
   const Process* parent_of(const Process& process) const;
   bool is_ancestor(Pid ancestor, const Process& process) const;
+
+  // In the order in which they were first heard of.
+  const std::deque<Transfer>& transfers() const { return transfers_; }
+  const Transfer* transfer(TransferId id) const;
+  // The last `most` that the process sent or received up to `time`, oldest first.
+  std::vector<const Transfer*> transfers_of(const Process& process, Time time, std::size_t most) const;
 
   // Null if it was not captured or not unwound.
   const Stack* stack(const StackRef& reference) const;
@@ -46,6 +52,8 @@ class Timeline {
   Header header_;
   Time now_;
   std::map<ProcessKey, Process> processes_;
+  std::deque<Transfer> transfers_;
+  std::unordered_map<TransferId, std::size_t> transfer_index_;
   std::unordered_map<StackId, Stack> stacks_;
   std::map<std::string, std::uint64_t> losses_;
   std::optional<Time> window_start_;
