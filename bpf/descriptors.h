@@ -97,8 +97,8 @@ __noinline int write_all_sent_files(__u64 time, __u64 control, __u64 end) {
   return count;
 }
 
-// The current thread has sent, or failed to send, the msghdr at `address`.
-__noinline int note_sent(__u64 socket, __u64 address, int result) {
+// The current thread has sent, or failed to send, the msghdr at `address`. Returns whether it names descriptors.
+__noinline int note_sent(__u64 socket, __u64 address, int result, int late) {
   struct user_message sent = {};
   if (bpf_probe_read_user(&sent, sizeof(sent), (void*)address) || !sent.control_size) return 0;
   struct tg_process* process = find_process(current_pid());
@@ -120,20 +120,22 @@ __noinline int note_sent(__u64 socket, __u64 address, int result) {
   if (!record) return 0;
   fill_transfer(record, TG_SENT, &message, time, socket);
   record->result = result;
+  record->late = late;
   submit(ROUTINE, record);
-  return 0;
+  return 1;
 }
 
 // Called once for each message that the current thread sends on a Unix socket.
 static __always_inline int after_send(__u64 socket, int result) {
   __u64 registers = registers_address(current_task());
   __u64 call = register_at(registers, REG_SYSCALL);
-  if (call == SYS_SENDMSG) return note_sent(socket, register_at(registers, REG_ARG2), result);
+  if (call == SYS_SENDMSG) note_sent(socket, register_at(registers, REG_ARG2), result, false);
   if (call != SYS_SENDMMSG || !find_process(current_pid())) return 0;
   __u32 position = batch_position(registers);
   __u64 message = register_at(registers, REG_ARG2) + position * (__u64)MMSGHDR_SIZE;
   advance_batch(registers, position, is_partial(message, result) ? -1 : result);
-  return note_sent(socket, message, result);
+  note_sent(socket, message, result, false);
+  return 0;
 }
 
 __noinline int write_offered_files(__u64 time, __u64 buffer) {
@@ -172,8 +174,8 @@ __noinline int capture_loss(__u64 time) {
   return 0;
 }
 
-// Writes the outcome of the current thread's offer, if it has one.
-__noinline int settle_offer(void) {
+// Writes the outcome of the current thread's offer, if it has one. Returns whether that is a loss at the limit.
+__noinline int write_outcome(void) {
   __u32 tid = current_tid();
   struct offer* found = bpf_map_lookup_elem(&offers, &tid);
   if (!found) return 0;
@@ -205,9 +207,13 @@ __noinline int settle_offer(void) {
   record->drop_reason = reason;
   record->installed = installed;
   submit(lane, record);
-  return incident ? capture_loss(time + 1) : 0;
+  return incident;
 }
 
+// Inlined, as is each caller: all the functions of one call chain share 512 bytes of stack.
+static __always_inline int settle_offer(void) { return write_outcome() ? capture_loss(bpf_ktime_get_ns()) : 0; }
+
+// Returns whether the outcome is known already.
 __noinline int note_offer(__u64 buffer, __u64 registers, __u32 position) {
   struct offer offer = {.message = describe_buffer(buffer),
                         .time = bpf_ktime_get_ns(),
@@ -240,7 +246,7 @@ __noinline int note_offer(__u64 buffer, __u64 registers, __u32 position) {
   __u32 tid = current_tid();
   __sync_fetch_and_add(&open_offers, 1);
   if (bpf_map_update_elem(&offers, &tid, &offer, BPF_ANY)) count_loss(TG_LOST_EVENTS);
-  return offer.control_size ? 0 : settle_offer();
+  return offer.control_size == 0;
 }
 
 static __always_inline bool is_unix(const struct sock* socket) {
@@ -262,7 +268,8 @@ int BPF_PROG(message_offered, const struct sk_buff* buffer) {
       advance_batch(registers, position, 0);
     }
   }
-  return has_files ? note_offer(as_number(buffer), registers, position) : 0;
+  if (has_files && note_offer(as_number(buffer), registers, position)) write_outcome();
+  return 0;
 }
 
 // Called once for each message that the current thread receives on a Unix socket.
@@ -362,8 +369,10 @@ int BPF_PROG(descriptor_taken, void* registers, long result) { return note_pidfd
 // sys_exit, which slows every system call on the host, and is used only where there is nothing else.
 
 __noinline int note_batch_sent(__u64 socket, __u64 messages, int count) {
-  for (int i = 0; i < 1024 && i < count; i++, messages += MMSGHDR_SIZE)
-    note_sent(socket, messages, read_user_int(messages + MMSGHDR_LENGTH));
+  int noted = 0;
+  for (int i = 0; i < 1024 && i < count; i++, messages += MMSGHDR_SIZE) {
+    noted |= note_sent(socket, messages, read_user_int(messages + MMSGHDR_LENGTH), noted);
+  }
   return 0;
 }
 
@@ -378,6 +387,7 @@ int BPF_PROG(syscall_returned, void* saved, long result) {
   __u64 socket = unix_socket_at(register_at(registers, REG_ARG1));
   if (!socket) return 0;
   __u64 messages = register_at(registers, REG_ARG2);
-  return call == SYS_SENDMSG || result < 0 ? note_sent(socket, messages, result)
-                                           : note_batch_sent(socket, messages, result);
+  if (call == SYS_SENDMMSG && result >= 0) return note_batch_sent(socket, messages, result);
+  note_sent(socket, messages, result, false);
+  return 0;
 }

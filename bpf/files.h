@@ -61,7 +61,9 @@ static __always_inline void read_path(struct tg_file* out, struct file* file) {
   }
   __u64 inner = (__u64)BPF_CORE_READ(file, f_path.mnt);
   struct mount* mount = (struct mount*)(inner - bpf_core_field_offset(((struct mount*)0)->mnt));
+#pragma unroll
   for (int i = 0; i <= TG_FILE_NAMES; i++) {
+#pragma unroll
     for (int crossed = 0; crossed < 3 && entry == BPF_CORE_READ(mount, mnt.mnt_root); crossed++) {
       entry = BPF_CORE_READ(mount, mnt_mountpoint);
       mount = BPF_CORE_READ(mount, mnt_parent);

@@ -303,7 +303,8 @@ struct tg_transfer {
   __u64 socket_inode;  // of this end
   __u32 socket_type;
   __u32 end;
-  __s32 result;  // of a send; of pidfd_getfd, the owner's number
+  __s32 result;  // of a send
+  __u32 late;    // this send was made before the record of the thread's last one, in the same batch
   __u32 peer_pid;
   __u32 drop_reason;
   __u32 installed;

@@ -18,7 +18,7 @@ class Pairing : public testing::Test {
  private:
   Event::What observe(int pid, std::uint64_t buffer, Event::What what) {
     Captured captured{.event = {now_ += 1ms, Pid{pid}, Tid{pid}, std::move(what)},
-                      .message = std::make_shared<MessageMark>(MessageMark{1, buffer, 'x', 1, {77}, last_loss_})};
+                      .message = std::make_shared<MessageMark>(MessageMark{1, buffer, 'x', 1, {77}, last_loss_, now_})};
     pairing_.observe(captured);
     return captured.event.what;
   }

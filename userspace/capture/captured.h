@@ -16,6 +16,8 @@ struct MessageMark {
   std::uint32_t payload_size = 0;
   std::vector<std::uint64_t> files;  // empty if some were lost
   Time last_loss;
+  Time offered;       // to the receiver, which still held the buffer then
+  bool late = false;  // sent before the thread's last send was recorded
 };
 
 struct Captured {

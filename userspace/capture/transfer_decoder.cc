@@ -60,9 +60,10 @@ void TransferDecoder::on(const tg_transfer& record) {
                            {.kind = kind_names[TG_FILE_UNKNOWN]});
 
   const Time time = time_from_ns(record.header.time);
-  const auto mark = std::make_shared<const MessageMark>(MessageMark{
-      record.message.sending_socket, record.message.buffer, record.message.payload, record.message.payload_size,
-      whole ? std::move(files.identities) : std::vector<std::uint64_t>(), time_from_ns(record.last_loss)});
+  const auto mark = std::make_shared<const MessageMark>(
+      MessageMark{record.message.sending_socket, record.message.buffer, record.message.payload,
+                  record.message.payload_size, whole ? std::move(files.identities) : std::vector<std::uint64_t>(),
+                  time_from_ns(record.last_loss), time_from_ns(record.files_at), record.late != 0});
   TransferEnd end{{}, channel_of(record), record.socket_inode, Pid(record.peer_pid), std::move(files.described)};
   const auto add = [&](Pid pid, Tid tid, Event::What what) {
     out_.push_back({.event = {time, pid, tid, std::move(what)}, .message = mark});

@@ -49,9 +49,11 @@ void TransferPairing::observe(Captured& captured) {
 }
 
 TransferId TransferPairing::pair_send(Socket& socket, Half send, Tid tid) {
-  if (socket.last_send.size() >= most_waiting) socket.last_send.clear();
-  const Time call_began_after =
-      std::max(std::exchange(socket.last_send[tid], send.time), send.time - longest_overtaking);
+  if (socket.senders.size() >= most_waiting) socket.senders.clear();
+  Sender& sender = socket.senders[tid];
+  if (!send.mark->late) sender.call_began_after = std::max(sender.last_send, send.time - longest_overtaking);
+  sender.last_send = send.time;
+  const Time call_began_after = sender.call_began_after;
   const auto overtook = [&](const Half& receipt) {
     const bool same_buffer = send.mark->buffer == 0 || (receipt.peeked && receipt.mark->buffer == send.mark->buffer);
     return same_buffer && receipt.time > call_began_after && agree(*receipt.mark, *send.mark) &&
@@ -68,19 +70,19 @@ TransferId TransferPairing::pair_send(Socket& socket, Half send, Tid tid) {
     if (!receipt.peeked) return receipt.id;
     send.id = receipt.id;
   }
-  // An earlier message in the same buffer has gone, unless two senders both took this one for theirs.
-  std::erase_if(socket.sends, [&](const Half& earlier) {
-    if (send.mark->buffer == 0 || earlier.mark->buffer != send.mark->buffer) return false;
-    send.ambiguous = earlier.pid != send.pid && agree(*earlier.mark, *send.mark);
-    return true;
-  });
   return wait_in(socket.sends, std::move(send));
 }
 
 TransferId TransferPairing::pair_receipt(Socket& socket, Half receipt) {
   const MessageMark& mark = *receipt.mark;
-  auto send = std::ranges::find_if(
-      socket.sends, [&](const Half& s) { return s.mark->buffer == mark.buffer && agree(*s.mark, mark); });
+  // The buffer may have held an earlier message that an untraced process received, and may hold a later one by now.
+  auto send = socket.sends.end();
+  for (auto next = socket.sends.begin(); next != socket.sends.end(); ++next) {
+    if (next->mark->buffer != mark.buffer || !agree(*next->mark, mark)) continue;
+    // Two senders can both take one queued message for theirs.
+    if (send != socket.sends.end() && send->pid != next->pid) send->ambiguous = next->ambiguous = true;
+    if (send == socket.sends.end() || next->time <= mark.offered) send = next;
+  }
   bool sure = send != socket.sends.end() && !send->ambiguous && mark.last_loss < send->time;
   if (send == socket.sends.end()) {
     const auto candidate = [&](const Half& s) { return s.mark->buffer == 0 && agree(*s.mark, mark); };

@@ -26,11 +26,16 @@ class TransferPairing {
     bool peeked = false;
   };
 
+  struct Sender {
+    Time last_send;
+    Time call_began_after;
+  };
+
   // The halves from one sending socket that wait for their other half, oldest first.
   struct Socket {
     std::deque<Half> sends;
     std::deque<Half> receipts;
-    std::unordered_map<Tid, Time> last_send;
+    std::unordered_map<Tid, Sender> senders;
     Time last_used;
   };
 
