@@ -1,4 +1,4 @@
-// The one BPF object. Each subject is a header of its own.
+// The main BPF object. Each subject is a header of its own.
 #include "descriptors.h"
 #include "memory.h"
 #include "signals.h"

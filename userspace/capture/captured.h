@@ -23,6 +23,8 @@ struct Captured {
   // The event's stack, if it has one. It gets its code map once the events before it are in order.
   std::shared_ptr<RawStack> stack;
   std::uint64_t device = 0;  // of a mapped file
+  // The thread pointer, in an event from CUPTI: its tid is that of the job's own pid namespace.
+  std::optional<Address> cupti_thread;
   std::shared_ptr<const MessageMark> message;
 };
 

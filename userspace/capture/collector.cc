@@ -12,11 +12,13 @@
 #include "base/bytes.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "capture/cuda_capture.h"
 #include "capture/decoder.h"
 #include "capture/kernel_programs.h"
 #include "capture/mapping_feed.h"
 #include "capture/proc_files.h"
 #include "capture/transfer_pairing.h"
+#include "timeline/cuda_codes.h"
 
 namespace tracegpu {
 namespace {
@@ -51,7 +53,8 @@ class Collector::Sources final : public DecoderListener {
                   {options.cgroup.empty() ? 0 : cgroup_id_of(options.cgroup), options.event_ring_size,
                    options.failure_ring_size},
                   [this](std::string_view record) { decoder_.decode(record); }),
-        wakeups_(epoll_create1(EPOLL_CLOEXEC)) {
+        wakeups_(epoll_create1(EPOLL_CLOEXEC)),
+        cuda_(options.cuda, programs_, features_, wakeups_.get(), pending_) {
     if (features_.has(Feature::mapping_records)) mappings_.emplace();
     header_ = describe_host(features_, programs_);
     std::vector<int> fds = mappings_ ? mappings_->wakeup_fds() : std::vector<int>();
@@ -77,6 +80,7 @@ class Collector::Sources final : public DecoderListener {
                   fmt::format("cannot attach to {}: it is a kernel thread, or is exiting", pid));
     }
     take_in(tasks, fresh, before);
+    cuda_.drain(before);
     // This opens their files, which must not wait: a target may be about to die.
     return release(before);
   }
@@ -106,7 +110,9 @@ class Collector::Sources final : public DecoderListener {
       }
     }
     drain(Clock::now(), true);
+    cuda_.drain(Clock::now(), true);
     std::vector<Event> events = release(Time::max());
+    cuda_.finish(events);
     events.push_back({.time = Clock::now(), .what = TraceEnded{reason}});
     return events;
   }
@@ -195,7 +201,7 @@ class Collector::Sources final : public DecoderListener {
   void note_loss(const std::string& source, std::uint64_t total, Time now) {
     if (std::exchange(losses_[source], total) == total) return;
     pending_.push_back({.event = {.time = now, .what = Lost{source, total}}});
-    needs_recovery_ = needs_recovery_ || source != repeated_signals;
+    needs_recovery_ = needs_recovery_ || (source != repeated_signals && source != lost_cuda_calls);
     mappings_lost_ = mappings_lost_ || source == "mapping-ring";
   }
 
@@ -203,6 +209,8 @@ class Collector::Sources final : public DecoderListener {
     programs_.drain();
     if (mappings_) mappings_->drain(pending_);
     take_in_cgroup_entries();
+    cuda_.drain(now);
+    note_loss(lost_cuda_calls, cuda_.lost(), now);
     for (const auto& [source, total] : programs_.losses()) note_loss(source, total, now);
     if (mappings_) note_loss("mapping-ring", mappings_->lost(), now);
     if (needs_recovery_ && now - last_recovery_ >= upkeep_interval) {
@@ -228,7 +236,7 @@ class Collector::Sources final : public DecoderListener {
       Captured& captured = pending_[index];
       if (time > until) {
         later.push_back(std::move(captured));
-      } else if (code_.observe(captured)) {
+      } else if (code_.observe(captured) && cuda_.observe(captured, events)) {
         pairing_.observe(captured);
         events.push_back(std::move(captured.event));
       }
@@ -247,6 +255,7 @@ class Collector::Sources final : public DecoderListener {
   KernelPrograms programs_;
   std::optional<MappingFeed> mappings_;
   Fd wakeups_;
+  CudaCapture cuda_;
   Header header_;
   std::vector<std::pair<Time, tg_task>> entered_;
   std::map<std::string, std::uint64_t> losses_;

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "capture/code_tracker.h"
+#include "capture/cuda_options.h"
 #include "capture/features.h"
 #include "timeline/events.h"
 
@@ -16,6 +17,7 @@ struct CaptureOptions {
   std::vector<std::string> without;
   std::uint64_t event_ring_size = 16 << 20;
   std::uint64_t failure_ring_size = 32 << 20;
+  CudaOptions cuda;
 };
 
 // One thread owns it. It never waits on the job, and the job never waits on it.

@@ -66,7 +66,8 @@ bool loads_fentry(int function) {
 }  // namespace
 
 std::vector<std::string> feature_names() {
-  return {"fentry", "mmap-lock", "exit-memory", "find-vma", "mapping-records", "socket-tracepoints", "socket-fexit"};
+  return {"fentry",       "mmap-lock",    "exit-memory",  "find-vma", "mapping-records", "socket-tracepoints",
+          "socket-fexit", "uprobe-multi", "return-probes"};
 }
 
 Features Features::probe(const std::vector<std::string>& without) {
@@ -87,6 +88,8 @@ Features Features::probe(const std::vector<std::string>& without) {
   features.set(Feature::socket_fexit,
                kernel.has_struct("bpf_tramp_image") && kernel.function("unix_stream_recvmsg") >= 0);
   features.set(Feature::mapping_records, MappingFeed::available());
+  features.set(Feature::uprobe_multi, true);
+  features.set(Feature::return_probes, true);
 
   const auto names = feature_names();
   for (std::size_t i = 0; i < names.size(); i++) {

@@ -17,6 +17,8 @@ enum class Feature {
   mapping_records,
   socket_tracepoints,
   socket_fexit,
+  uprobe_multi,  // these two are only allowed here, and are probed once a libcuda is found
+  return_probes,
   count,
 };
 

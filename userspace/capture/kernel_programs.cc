@@ -137,6 +137,9 @@ std::string KernelPrograms::scan() const {
   return std::move(*records);
 }
 
+int KernelPrograms::traced_map() const { return bpf_map__fd(skeleton_->maps.traced); }
+const tg_settings& KernelPrograms::settings() const { return skeleton_->rodata->settings; }
+
 int KernelPrograms::wakeup_fd() const { return ring_buffer__epoll_fd(rings_); }
 
 void KernelPrograms::drain() {

@@ -13,6 +13,7 @@
 
 struct tracer_bpf;
 struct ring_buffer;
+struct tg_settings;
 
 namespace tracegpu {
 
@@ -52,6 +53,10 @@ class KernelPrograms {
   // Times that the kernel skipped a program because it was already running on that CPU. A system call a program.
   std::uint64_t skipped_runs() const;
   std::vector<std::string> hooks() const;
+
+  // For another object that is to trace the same processes.
+  int traced_map() const;
+  const tg_settings& settings() const;
 
  private:
   int start(const Features& features, const KernelSettings& settings);

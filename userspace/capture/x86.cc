@@ -36,6 +36,7 @@ bool is_32_bit(const tg_registers& registers) { return (registers.words[cs] & 0x
 
 Address pc(const tg_registers& registers) { return Address{registers.words[rip]}; }
 Address sp(const tg_registers& registers) { return Address{registers.words[rsp]}; }
+void step_back(tg_registers& registers) { registers.words[rip]--; }
 
 std::vector<Register> named_registers(const tg_registers& registers) {
   std::vector<Register> named;

@@ -12,6 +12,8 @@ namespace tracegpu::arch {
 
 Address pc(const tg_registers& registers);
 Address sp(const tg_registers& registers);
+// Moves the pc from a return address into the call before it.
+void step_back(tg_registers& registers);
 std::vector<Register> named_registers(const tg_registers& registers);
 // Empty for a 32-bit process.
 std::vector<std::uint64_t> dwarf_registers(const tg_registers& registers);

@@ -26,6 +26,9 @@ int run_doctor(const CaptureOptions& options) {
       const bool works = !capability.route.empty();
       row(works ? "ok" : "missing", capability.name, works ? "through " + capability.route : capability.lacking);
     }
+    for (const Features::Capability& capability : cuda_capabilities())
+      row(capability.route.empty() ? "missing" : "ok", capability.name,
+          capability.route.empty() ? capability.lacking : "through " + capability.route);
   } catch (const Error& error) {
     row("failed", "tracing", error.what());
     status = error.status();

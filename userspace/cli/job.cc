@@ -42,8 +42,8 @@ struct Failure {
 
 }  // namespace
 
-Job::Job(const std::vector<std::string>& command, const User& user) : program_(command[0]) {
-  std::vector<std::string> variables = job_environment(user);
+Job::Job(const std::vector<std::string>& command, std::vector<std::string> variables, const User& user)
+    : program_(command[0]) {
   Pipe go = make_pipe();
   Pipe failure = make_pipe();
   const pid_t child = fork();

@@ -15,7 +15,7 @@ namespace tracegpu {
 // our process group, so the terminal treats it as it would without us.
 class Job {
  public:
-  Job(const std::vector<std::string>& command, const User& user);
+  Job(const std::vector<std::string>& command, std::vector<std::string> variables, const User& user);
   ~Job();
   Job(const Job&) = delete;
   Job& operator=(const Job&) = delete;

@@ -60,6 +60,19 @@ void add_without(CLI::App& app, CaptureOptions& capture) {
       ->group("Tuning");
 }
 
+void add_cuda(CLI::App& app, CudaMode& mode) {
+  static const std::map<std::string, CudaMode> modes{{"auto", CudaMode::automatic},
+                                                     {"cupti", CudaMode::cupti},
+                                                     {"uprobes", CudaMode::uprobes},
+                                                     {"off", CudaMode::off}};
+  const auto set = [&mode](const std::string& name) {
+    if (!modes.contains(name)) misused(fmt::format("--cuda: \"{}\" is not auto, cupti, uprobes or off", name));
+    mode = modes.at(name);
+  };
+  app.add_option_function<std::string>("--cuda", set, "Record CUDA calls: auto (default), cupti, uprobes or off")
+      ->type_name("HOW");
+}
+
 void add_trace_options(CLI::App& app, TraceOptions& trace) {
   const auto set_pids = [&](const std::vector<std::string>& lists) {
     for (const std::string& list : lists) add_pids(trace.pids, list);
@@ -83,6 +96,7 @@ void add_trace_options(CLI::App& app, TraceOptions& trace) {
   app.add_flag("-q,--quiet", trace.quiet, "Print only incidents and errors");
   app.add_flag("--json", trace.json, "Print one JSON report at the end, in place of text");
   app.add_flag("--all", trace.all, "Show every thread, frame and register");
+  add_cuda(app, trace.capture.cuda.mode);
   add_size(app, "--window", trace.window_size, "Memory for recent events");
   add_size(app, "--ring-size", trace.capture.event_ring_size, "Kernel buffer for routine events");
   add_size(app, "--stack-budget", trace.capture.failure_ring_size, "Kernel buffer for the stacks of dying processes");

@@ -78,11 +78,16 @@ class Trace {
  private:
   void start() {
     const User user = invoking_user();
-    if (!options_.command.empty()) job_.emplace(options_.command, user);
+    CaptureOptions capture = options_.capture;
+    if (!options_.command.empty()) {
+      std::vector<std::string> variables = job_environment(user);
+      prepare_cuda_launch(capture.cuda, options_.command[0], variables);
+      job_.emplace(options_.command, std::move(variables), user);
+    }
     signals_ = catch_signals();
     raise_limits();
     for (const Pid pid : options_.pids) require_process(pid);
-    collector_.emplace(options_.capture);
+    collector_.emplace(capture);
     header_ = collector_->header();
     header_.tool_version = TRACE_GPU_VERSION;
     header_.target = describe_target(options_);

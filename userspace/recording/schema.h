@@ -2,6 +2,7 @@
 #pragma once
 
 #include "recording/json_fields.h"
+#include "recording/schema_cuda.h"
 
 namespace tracegpu::schema {
 
@@ -10,7 +11,8 @@ inline constexpr std::string_view event_names[] = {
     "fork",  "process",       "thread",       "exec",        "memory-cleared", "rename",       "thread-exit",
     "exit",  "map",           "unmap",        "fork-advice", "signal",         "signal-taken", "oom-kill",
     "fault", "fault-mapping", "thread-seen",  "stack",       "lost",           "checkpoint",   "process-state",
-    "end",   "fds-sent",      "fds-received", "fd-table"};
+    "end",   "fds-sent",      "fds-received", "fd-table",    "cuda-recorder",  "cuda-call",    "cuda-thread",
+    "xid"};
 static_assert(std::size(event_names) == std::variant_size_v<Event::What>);
 
 TG_NAMES(Removal, "munmap", "mremap", "brk", "fork");
@@ -54,7 +56,7 @@ TG_FIELDS(ReceivedMemory, transfer, time, from, inode, name);
 TG_FIELDS(Exit, time, wait_status);
 TG_FIELDS(ProcessKey, pid, started);
 TG_FIELDS(Process, key, inner_pid, parent, root, found, name, program, executed, fork, threads, ended_threads, memory,
-          signals, descriptors, descriptor_loss, received_memory, oom_kill, exit);
+          signals, descriptors, descriptor_loss, received_memory, oom_kill, exit, cuda);
 
 TG_FIELDS(Forked, child, inner_pid, parent, name, origin, shares_memory, parent_threads);
 TG_FIELDS(ProcessFound, started, inner_pid, parent, name, program);

@@ -3,7 +3,9 @@
 #include <fmt/format.h>
 
 #include "base/text.h"
+#include "render/text_cuda.h"
 #include "render/text_descriptors.h"
+#include "timeline/cuda_codes.h"
 #include "timeline/signals.h"
 
 namespace tracegpu {
@@ -55,6 +57,11 @@ std::string describe(const Event& event) {
       },
       [](const OomKill&) { return std::string("chosen by the OOM killer"); },
       [](const Lost& e) { return fmt::format("lost {} so far ({})", count_of(e.total, "event"), e.source); },
+      [](const CudaRecorder& e) {
+        return fmt::format("CUDA recorder: {}; {}", e.name.empty() ? "none" : e.name, e.why);
+      },
+      [](const CudaCall& e) { return tracegpu::describe(e) + (e.failed() ? " = " + cuda_result_name(*e.result) : ""); },
+      [](const GpuXid& e) { return tracegpu::describe(e); },
       [](const auto&) { return std::string(); },
   };
   return std::visit(words, event.what);

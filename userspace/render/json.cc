@@ -1,5 +1,6 @@
 #include "render/json.h"
 
+#include "render/json_cuda.h"
 #include "render/json_descriptors.h"
 #include "timeline/fault_site.h"
 #include "timeline/signals.h"
@@ -73,7 +74,9 @@ class TimelineJson {
         {"descriptors", descriptor_table_json(incident.process->descriptors)},
         {"fd_loss", descriptor_loss_json(timeline_, *incident.process)},
         {"fork", fork(*incident.process)},
-        {"threads", threads(view_threads(timeline_, incident), incident.time)},
+        {"threads", threads(*incident.process, view_threads(timeline_, incident), incident.time)},
+        {"cuda", cuda_process_json(timeline_, *incident.process, incident.time, incident.address())},
+        {"cuda_error", cuda_error_json(timeline_, incident)},
         {"findings", Json::array()},
         {"consequences", array_of(incident.consequences, [&](const Consequence& c) { return consequence(c); })},
     });
@@ -85,7 +88,7 @@ class TimelineJson {
       const auto views = process.exit ? std::vector<ThreadView>() : view_living_threads(timeline_, process);
       if (views.empty()) continue;
       Json json = process_fields(process);
-      json["threads"] = threads(views, timeline_.now());
+      json["threads"] = threads(process, views, timeline_.now());
       living.push_back(std::move(json));
     }
   }
@@ -116,7 +119,7 @@ class TimelineJson {
     return {{"tid", origin.creator}, {"frames", frames_of(timeline_.stack(origin.stack))}};
   }
 
-  Json threads(const std::vector<ThreadView>& views, Time time) const {
+  Json threads(const Process& process, const std::vector<ThreadView>& views, Time time) const {
     return array_of(views, [&](const ThreadView& view) {
       const Snapshot* snapshot = view.snapshot;
       const bool in_syscall = snapshot != nullptr && snapshot->state != "running" && snapshot->syscall;
@@ -131,7 +134,7 @@ class TimelineJson {
                   {"frames", frames_of(view.stack)},
                   {"stack_cut", view.stack != nullptr ? or_null(view.stack->cut) : Json("not captured")},
                   {"stack_delay_s", view.stack_delay ? Json(seconds(*view.stack_delay)) : Json()},
-                  {"cuda", {{"context", nullptr}, {"in_flight", nullptr}, {"recent", Json::array()}}}};
+                  {"cuda", cuda_thread_json(process, view, time)}};
     });
   }
 
@@ -201,12 +204,15 @@ std::string json_report(const std::vector<Analysis>& analyses) {
   Json failed_sends = Json::array();
   Json living = Json::array();
   Json recordings = Json::array();
+  Json cuda = Json::array();
+  Json xids = Json::array();
   for (const Analysis& analysis : analyses) {
     const TimelineJson convert(*analysis.timeline);
     lost += analysis.timeline->lost_events();
     for (const Incident& incident : analysis.incidents) incidents.push_back(convert.incident(incident));
     add_transfers(*analysis.timeline, transfers, failed_sends);
     convert.add_living(living);
+    add_cuda_json(*analysis.timeline, cuda, xids);
     recordings.push_back(convert.recording(analysis.truncated));
   }
   std::ranges::stable_sort(incidents, {}, [](const Json& incident) { return incident["time"].get<double>(); });
@@ -215,6 +221,8 @@ std::string json_report(const std::vector<Analysis>& analyses) {
   report["fd_transfers"] = std::move(transfers);
   report["fd_send_failures"] = std::move(failed_sends);
   report["living"] = std::move(living);
+  report["cuda_processes"] = std::move(cuda);
+  report["xids"] = std::move(xids);
   report["recordings"] = std::move(recordings);
   return report.dump(1, ' ', true, Json::error_handler_t::replace) + '\n';
 }

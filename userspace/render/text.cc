@@ -4,10 +4,12 @@
 #include <fmt/format.h>
 
 #include "base/text.h"
+#include "render/text_cuda.h"
 #include "render/text_descriptors.h"
 #include "render/text_fault.h"
 #include "render/text_history.h"
 #include "render/text_threads.h"
+#include "timeline/cuda_codes.h"
 #include "timeline/signals.h"
 
 namespace tracegpu {
@@ -22,6 +24,9 @@ std::string title_of(const Process& process) {
 }
 
 std::string title_of(const Incident& incident) {
+  if (incident.ruin != nullptr)
+    return fmt::format("{} in {}", cuda_result_name(incident.ruin->call.result.value_or(0)),
+                       title_of(*incident.process));
   if (incident.kind == IncidentKind::fd_loss) return "Descriptors lost in " + title_of(*incident.process);
   return fmt::format("{} in {}", signal_name(incident.signal), title_of(*incident.process));
 }
@@ -59,9 +64,12 @@ void write_incident(Page& page, const Timeline& timeline, const Incident& incide
   write_command(page, timeline, incident);
   page.gap();
   if (incident.signal != 0) write_fault(page, timeline, incident);
+  if (incident.ruin != nullptr) write_cuda_error(page, timeline, incident);
   write_descriptor_state(page, timeline, incident);
   page.gap();
-  write_threads(page, timeline, view_threads(timeline, incident), incident.time);
+  const std::vector<ThreadView> threads = view_threads(timeline, incident);
+  if (incident.ruin == nullptr) write_threads(page, timeline, threads, incident.time);
+  write_cuda(page, timeline, *incident.process, threads, incident.time, incident.address());
   page.gap();
   write_transfers(page, timeline, incident);
   write_history(page, timeline, incident);
@@ -86,6 +94,7 @@ void write_living_threads(Page& page, const Timeline& timeline) {
     page.line(fmt::format("Still running: {}, with {}", title_of(process), count_of(threads.size(), "thread")),
               Style::heading);
     write_threads(page, timeline, threads, timeline.now());
+    write_cuda(page, timeline, process, threads, timeline.now());
   }
   if (living > most && !page.shows_all())
     page.line(fmt::format("... and {} more still running", living - most), Style::quiet);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "timeline/cuda_applier.h"
 #include "timeline/signals.h"
 
 namespace tracegpu {
@@ -81,6 +82,7 @@ void EventApplier::operator()(const Forked& forked) {
   const Process* creator = living(event_.pid);
   if (creator == nullptr) return;
   child.program = creator->program;
+  if (!forked.shares_memory) child.cuda = cuda_after_fork(*creator);
   child.memory = forked.shares_memory ? creator->memory : creator->memory.forked(event_.time, event_.pid, event_.tid);
   if (!forked.shares_memory) child.fork->left_behind = threads_left_behind(*creator, event_.tid);
 }
@@ -119,7 +121,10 @@ void EventApplier::operator()(const Executed& executed) {
   if (owner.fork) owner.fork->left_behind = {};
 }
 
-void EventApplier::operator()(const MemoryCleared& /*cleared*/) { process().memory = {}; }
+void EventApplier::operator()(const MemoryCleared& /*cleared*/) {
+  process().memory = {};
+  process().cuda = {.ruins = std::move(process().cuda.ruins)};
+}
 
 void EventApplier::operator()(const Renamed& renamed) {
   if (living(event_.pid) == nullptr) return;
@@ -233,5 +238,10 @@ void EventApplier::operator()(const ProcessKnown& known) {
 }
 
 void EventApplier::operator()(const TraceEnded& ended) { timeline_.end_reason_ = ended.reason; }
+
+void EventApplier::operator()(const CudaRecorder& recorder) { process().cuda.recorder = recorder; }
+void EventApplier::operator()(const CudaCall& call) { apply_cuda(process(), call); }
+void EventApplier::operator()(const CudaThreadSeen& seen) { apply_cuda(process(), event_.tid, event_.time, seen); }
+void EventApplier::operator()(const GpuXid& xid) { apply_xid(timeline_.xids_, xid); }
 
 }  // namespace tracegpu

@@ -31,6 +31,10 @@ class EventApplier {
   void operator()(const Checkpoint& checkpoint);
   void operator()(const ProcessKnown& known);
   void operator()(const TraceEnded& ended);
+  void operator()(const CudaRecorder& recorder);
+  void operator()(const CudaCall& call);
+  void operator()(const CudaThreadSeen& seen);
+  void operator()(const GpuXid& xid);
   void operator()(const DescriptorsSent& sent);
   void operator()(const DescriptorsReceived& received);
   void operator()(const DescriptorTable& table);

@@ -4,6 +4,7 @@
 #include <csignal>
 
 #include "timeline/consequences.h"
+#include "timeline/cuda_view.h"
 #include "timeline/signals.h"
 
 namespace tracegpu {
@@ -125,7 +126,7 @@ void find_in_process(const Timeline& timeline, const Process& process, std::vect
 }  // namespace
 
 std::string_view kind_name(IncidentKind kind) {
-  constexpr std::string_view names[] = {"crash", "kill", "fd-loss"};
+  constexpr std::string_view names[] = {"crash", "kill", "fd-loss", "cuda-error"};
   return names[static_cast<std::size_t>(kind)];
 }
 
@@ -134,11 +135,13 @@ const Actor* Incident::sender() const { return sent != nullptr ? sender_of(*sent
 std::vector<Incident> find_incidents(const Timeline& timeline) {
   std::vector<Incident> failures;
   for (const auto& [key, process] : timeline.processes()) find_in_process(timeline, process, failures);
+  for (const auto& [key, process] : timeline.processes()) add_cuda_incidents(process, failures);
   std::ranges::stable_sort(failures, {}, &Incident::time);
   return fold_consequences(timeline, failures);
 }
 
 bool IncidentWatch::notice(const Event& event) {
+  if (const auto* log = std::get_if<CudaThreadSeen>(&event.what)) return log->at_ruin;
   if (const auto* received = std::get_if<DescriptorsReceived>(&event.what)) {
     return received->drop == Drop::limit && !received->peeked && losing_descriptors_.insert(event.pid).second;
   }

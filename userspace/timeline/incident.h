@@ -10,7 +10,7 @@
 
 namespace tracegpu {
 
-enum class IncidentKind { crash, kill, fd_loss };
+enum class IncidentKind { crash, kill, fd_loss, cuda_error };
 
 std::string_view kind_name(IncidentKind kind);
 
@@ -38,6 +38,7 @@ struct Incident {
   const Fault* fault = nullptr;       // the original one
   const Fault* last_fault = nullptr;  // the one that ended the original's handler
   std::vector<Consequence> consequences;
+  const CudaRuin* ruin = nullptr;  // of a cuda_error, which has no signal
 
   std::optional<Address> address() const { return fault != nullptr ? fault->address : std::nullopt; }
   const Actor* sender() const;

@@ -9,6 +9,7 @@
 
 #include "base/ids.h"
 #include "timeline/address_space.h"
+#include "timeline/cuda.h"
 #include "timeline/stack.h"
 #include "timeline/transfer.h"
 
@@ -202,6 +203,7 @@ struct Process {
   std::deque<ReceivedMemory> received_memory;
   std::optional<OomKill> oom_kill;
   std::optional<Exit> exit;
+  CudaState cuda;
 
   Pid pid() const { return key.pid; }
   bool alive_at(Time time) const { return key.started <= time && (!exit || exit->time >= time); }

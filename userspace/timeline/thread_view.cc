@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "timeline/cuda_view.h"
+
 namespace tracegpu {
 namespace {
 
@@ -27,6 +29,17 @@ ThreadView view_sibling(const Timeline& timeline, const Incident& incident, cons
       view.stack_delay = last->time - incident.time;
   }
   return view;
+}
+
+// Nothing stops at a CUDA error, so the only stack is that of the call that reported it.
+std::vector<ThreadView> view_threads_at_ruin(const Timeline& timeline, const Incident& incident) {
+  std::vector<ThreadView> views;
+  if (incident.thread != nullptr)
+    views.push_back({.thread = incident.thread, .crashed = true, .stack = timeline.stack(incident.ruin->call.stack)});
+  for (const Thread* thread : incident.process->threads_at(incident.time)) {
+    if (thread != incident.thread) views.push_back({.thread = thread});
+  }
+  return views;
 }
 
 class StackList {
@@ -54,6 +67,7 @@ class StackList {
 
   void add(const Incident& incident) {
     add(*incident.process, incident.time);
+    for (const StackRef& stack : cuda_stacks(*incident.process, incident.address(), incident.time)) add(stack);
     if (incident.fault == nullptr) return;
     const Address pc = incident.fault->snapshot.pc;
     for (const Address address : {incident.address().value_or(pc), pc}) {
@@ -72,6 +86,7 @@ class StackList {
 }  // namespace
 
 std::vector<ThreadView> view_threads(const Timeline& timeline, const Incident& incident) {
+  if (incident.ruin != nullptr) return view_threads_at_ruin(timeline, incident);
   std::vector<ThreadView> views;
   if (incident.kind == IncidentKind::fd_loss) {
     // The process runs on, so only the receiver is captured.
@@ -108,6 +123,8 @@ std::vector<StackRef> stacks_to_unwind(const Timeline& timeline, const std::vect
     for (const auto& [tid, thread] : process.threads) {
       if (thread.last && thread.last->moment == Moment::trace_end) list.add(thread, timeline.now());
     }
+    if (process.exit || timeline.end_reason().empty()) continue;
+    for (const StackRef& stack : cuda_stacks(process, std::nullopt, timeline.now())) list.add(stack);
   }
   return list.take();
 }

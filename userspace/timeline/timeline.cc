@@ -24,6 +24,7 @@ void Timeline::forget_ended() {
 std::vector<Event> Timeline::checkpoint(std::uint64_t skipped_events) const {
   std::vector<Event> events{{.time = now_, .what = Checkpoint{skipped_events}}};
   for (const auto& [source, total] : losses_) events.push_back({.time = now_, .what = Lost{source, total}});
+  for (const GpuXid& xid : xids_) events.push_back({.time = now_, .what = xid});
   for (const auto& [key, process] : processes_) {
     if (!process.exit) events.push_back({now_, key.pid, {}, ProcessKnown{std::make_shared<const Process>(process)}});
   }

@@ -38,6 +38,8 @@ class Timeline {
   // Null if it was not captured or not unwound.
   const Stack* stack(const StackRef& reference) const;
 
+  const std::vector<GpuXid>& xids() const { return xids_; }
+
   const std::map<std::string, std::uint64_t>& losses() const { return losses_; }
   // All losses but repeated signals.
   std::uint64_t lost_events() const;
@@ -56,6 +58,7 @@ class Timeline {
   std::unordered_map<TransferId, std::size_t> transfer_index_;
   std::unordered_map<StackId, Stack> stacks_;
   std::map<std::string, std::uint64_t> losses_;
+  std::vector<GpuXid> xids_;
   std::optional<Time> window_start_;
   std::string end_reason_;
 };

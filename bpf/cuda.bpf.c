@@ -1,0 +1,246 @@
+// Uprobes on libcuda. This object is loaded only once a libcuda is found, and shares only the set of traced processes
+// with the main one: its own ring keeps a flood of CUDA calls from pushing out a fork.
+#include "cuda_probe_records.h"
+#include "probes/cuda_logging.h"
+#include "traced.h"
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+struct uprobe_task {
+  unsigned long vaddr;
+  unsigned int depth;
+};
+
+struct task_struct___probed {
+  __u64 self_exec_id;
+  struct uprobe_task* utask;
+};
+
+struct trace_uprobe {
+  unsigned long offset;
+};
+#pragma clang attribute pop
+
+const volatile struct tg_cuda_settings cuda = {};
+
+struct {
+  __uint(type, BPF_MAP_TYPE_RINGBUF);
+  __uint(max_entries, TG_CUDA_RING_SIZE);
+} announcements SEC(".maps");
+
+// Allocated up front: before Linux 6.1, a tracing program that allocates makes the kernel warn.
+struct {
+  __uint(type, BPF_MAP_TYPE_HASH);
+  __uint(max_entries, TG_CUDA_THREADS);
+  __type(key, struct tg_cuda_thread_key);
+  __type(value, struct tg_cuda_thread);
+} threads SEC(".maps");
+
+// By the probe's offset in its file, where there are no cookies.
+struct {
+  __uint(type, BPF_MAP_TYPE_HASH);
+  __uint(max_entries, 16 * TG_CUDA_MAX_ROWS);
+  __type(key, __u64);
+  __type(value, __u32);
+} rows SEC(".maps");
+
+enum { EPOCHS = 256, REGISTER_ARGUMENTS = 6 };
+
+struct tg_cuda_thread blank_thread;
+__u64 stream_epochs[EPOCHS];  // by pid; two processes that share one only announce a little more
+__u64 lost_calls;
+__u32 bystander_seen;  // an untraced process has paid for a hot probe
+__u32 narrowed;        // the collector has replaced the hot probes for all pids with some for each process
+
+TG_INLINE __u64 tg_job_word(__u64 address) { return read_user_word(address); }
+
+TG_INLINE __s32 tg_job_int(__u64 address) {
+  __s32 value = -1;
+  return bpf_probe_read_user(&value, sizeof(value), (void*)address) ? -1 : value;
+}
+
+static __always_inline struct task_struct___probed* probed_task(void) { return (void*)bpf_get_current_task(); }
+
+static __always_inline struct tg_cuda_thread_key current_key(void) {
+  return (struct tg_cuda_thread_key){current_pid(), current_tid()};
+}
+
+static __always_inline const struct tg_cuda_recipe* recipe_of(__u64 row) {
+  OPAQUE(row);
+  return (const struct tg_cuda_recipe*)&cuda.recipes[row % TG_CUDA_MAX_ROWS];
+}
+
+static __always_inline void read_stack(struct tg_short_stack* out, __u64 registers) {
+  bpf_probe_read_kernel(&out->registers, sizeof(out->registers), (void*)registers);
+  __u64 sp = out->registers.words[REG_SP];
+  out->size = TG_SHORT_STACK_SIZE;
+  if (bpf_probe_read_user(out->bytes, TG_SHORT_STACK_SIZE, (void*)sp) == 0) return;
+  __u64 size = TG_PAGE_SIZE - sp % TG_PAGE_SIZE;
+  OPAQUE(size);
+  out->size = size < TG_SHORT_STACK_SIZE && bpf_probe_read_user(out->bytes, size, (void*)sp) == 0 ? size : 0;
+}
+
+// Stacks are for the calls that make and destroy things: 200 a second, and 128 at once.
+static __always_inline bool may_copy_stack(struct tg_cuda_thread* thread, __u64 now) {
+  const __u64 interval = 5000000;
+  __u64 spent_until = thread->stack_credit > now ? thread->stack_credit : now;
+  if (spent_until > now + 127 * interval) return false;
+  thread->stack_credit = spent_until + interval;
+  return true;
+}
+
+// Writes the call that the current thread has just closed. `registers` is 0 unless they are its caller's.
+__noinline int announce(__u64 news, __u64 name, __u64 registers) {
+  struct tg_cuda_thread_key key = current_key();
+  struct tg_cuda_thread* thread = bpf_map_lookup_elem(&threads, &key);
+  if (!thread) return 0;
+  const struct tg_cuda_recipe* recipe = recipe_of(thread->log.open.row);
+  __u64 now = bpf_ktime_get_ns();
+  __u64 used = bpf_ringbuf_query(&announcements, BPF_RB_AVAIL_DATA);
+  // The last half of the ring is for lifecycle calls.
+  if (news == TG_NEWS_NOTABLE && used > TG_CUDA_RING_SIZE / 2) return 0;
+  bool wants_stack = news == TG_NEWS_RUIN || (news == TG_NEWS_LIFECYCLE && !recipe->hot &&
+                                              recipe->verb != TG_CUDA_LOOK_UP && used < TG_CUDA_RING_SIZE / 4);
+
+  struct tg_cuda_record* record;
+  __u32 kind = TG_CUDA_PLAIN;
+  if (name) {
+    kind = TG_CUDA_NAMED;
+    record = bpf_ringbuf_reserve(&announcements, offsetof(struct tg_cuda_record, text) + TG_CUDA_TEXT_SIZE, 0);
+    if (record) bpf_probe_read_user_str(record->text, sizeof(record->text), (void*)name);
+  } else if (registers && wants_stack && (news == TG_NEWS_RUIN || may_copy_stack(thread, now))) {
+    kind = TG_CUDA_WITH_STACK;
+    record = bpf_ringbuf_reserve(&announcements, sizeof(*record), 0);
+    if (record) read_stack(&record->stack, registers);
+  } else {
+    record = bpf_ringbuf_reserve(&announcements, offsetof(struct tg_cuda_record, text), 0);
+  }
+  if (!record) {
+    __sync_fetch_and_add(&lost_calls, 1);
+    return 0;
+  }
+  record->header = (struct tg_header){.time = now, .kind = kind, .pid = key.pid, .tid = key.tid};
+  record->call = thread->log.open;
+  bool urgent = recipe->verb == TG_CUDA_INITIALIZE || used > TG_CUDA_RING_SIZE / 8;
+  bpf_ringbuf_submit(record, urgent ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
+  if (news != TG_NEWS_RUIN) return 0;
+
+  // The calls that clean up after the error are about to overwrite the launches that led to it.
+  thread->header = (struct tg_header){.time = now + 1, .kind = TG_CUDA_RUIN_LOG, .pid = key.pid, .tid = key.tid};
+  if (bpf_ringbuf_output(&announcements, thread, sizeof(*thread), BPF_RB_FORCE_WAKEUP))
+    __sync_fetch_and_add(&lost_calls, 1);
+  return 0;
+}
+
+// Each step that branches is a global function, which the verifier checks once.
+__noinline int close_call(__u64 ids, __u64 name, __u64 registers) {
+  struct tg_cuda_thread_key key = {ids >> 32, ids};
+  struct tg_cuda_thread* thread = bpf_map_lookup_elem(&threads, &key);
+  if (!thread) return 0;
+  enum tg_cuda_news news =
+      tg_cuda_close(&thread->log, recipe_of(thread->log.open.row), &stream_epochs[(ids >> 32) % EPOCHS]);
+  return news == TG_NEWS_NONE ? 0 : announce(news, name, registers);
+}
+
+static __always_inline __u64 raw_argument(__u64 registers, __u64 sp, const struct tg_cuda_argument* argument) {
+  __u64 position = argument->position;
+  // rdi, rsi, rdx, rcx, r8 and r9, as indexes into pt_regs.
+  if (position < REGISTER_ARGUMENTS) return register_at(registers, 0x89bcdeUL >> 4 * position & 15);
+  __u64 address = sp + 8 * (position - REGISTER_ARGUMENTS + 1);
+  return argument->reading == TG_READ_IPC_HANDLE ? address : read_user_word(address);
+}
+
+__noinline int open_call(__u64 ids, __u64 row, __u64 registers, __u64 sp) {
+  struct tg_cuda_thread_key key = {ids >> 32, ids};
+  struct tg_cuda_thread* thread = bpf_map_lookup_elem(&threads, &key);
+  if (!thread) return 0;
+  const struct tg_cuda_recipe* recipe = recipe_of(row);
+  tg_cuda_open(&thread->log, row, bpf_ktime_get_ns(), read_user_word(sp));
+#pragma unroll
+  for (int i = 0; i < TG_CUDA_ARGUMENTS; i++) {
+    const struct tg_cuda_argument* argument = &recipe->arguments[i];
+    if (argument->reading == TG_READ_NONE) break;
+    tg_cuda_take(&thread->log, argument, i, raw_argument(registers, sp, argument));
+  }
+  thread->return_slot = sp;
+  thread->log.is_open = 1;
+  return cuda.probes_returns && !tg_cuda_only_queues(recipe->verb);
+}
+
+// While a perf uprobe runs, the kernel points utask->vaddr at a struct whose first word is that probe.
+static __always_inline __u32 row_of(void* ctx) {
+  if (cuda.has_cookies) return bpf_get_attach_cookie(ctx);
+  struct trace_uprobe* probe = (void*)read_kernel_word(BPF_CORE_READ(probed_task(), utask, vaddr));
+  __u64 offset = BPF_CORE_READ(probe, offset);
+  __u32* row = bpf_map_lookup_elem(&rows, &offset);
+  return row ? *row : TG_CUDA_MAX_ROWS;
+}
+
+static __always_inline void note_bystander(void) {
+  if (bystander_seen) return;
+  bystander_seen = 1;
+  struct tg_header wakeup = {.kind = TG_CUDA_WAKEUP};
+  bpf_ringbuf_output(&announcements, &wakeup, sizeof(wakeup), BPF_RB_FORCE_WAKEUP);
+}
+
+static __always_inline int enter(struct tg_registers* ctx, bool hot) {
+  struct tg_cuda_thread_key key = current_key();
+  if (!find_process(key.pid)) {
+    if (hot) note_bystander();
+    return 0;
+  }
+  __u32 row = row_of(ctx);
+  if (row >= TG_CUDA_MAX_ROWS) return 0;
+  __u64 program = BPF_CORE_READ(probed_task(), self_exec_id);
+  struct tg_cuda_thread* thread = bpf_map_lookup_elem(&threads, &key);
+  if (!thread || thread->program != program) {
+    bpf_map_update_elem(&threads, &key, &blank_thread, BPF_ANY);
+    thread = bpf_map_lookup_elem(&threads, &key);
+    if (!thread) {
+      __sync_fetch_and_add(&lost_calls, 1);
+      return 0;
+    }
+    thread->program = program;
+  }
+  __u64 ids = (__u64)key.pid << 32 | key.tid;
+  __u64 sp = ctx->words[REG_SP];
+  if (thread->log.is_open) {
+    // A call from within another is the driver's own business. Otherwise a longjmp has left the open one.
+    if (sp < thread->return_slot && BPF_CORE_READ(probed_task(), utask, depth)) return 0;
+    close_call(ids, 0, 0);
+  }
+  if (!open_call(ids, row, as_number(ctx), sp)) close_call(ids, 0, 0);
+  return 0;
+}
+
+SEC("uprobe")
+int enter_cold(struct tg_registers* ctx) { return enter(ctx, false); }
+
+// Both kinds of hot probe are in place for a moment, and only one may record.
+SEC("uprobe")
+int enter_hot_of_all(struct tg_registers* ctx) { return narrowed ? 0 : enter(ctx, true); }
+
+SEC("uprobe")
+int enter_hot_of_one(struct tg_registers* ctx) { return narrowed ? enter(ctx, false) : 0; }
+
+SEC("uretprobe")
+int leave(struct tg_registers* ctx) {
+  struct tg_cuda_thread_key key = current_key();
+  struct tg_cuda_thread* thread = bpf_map_lookup_elem(&threads, &key);
+  if (!thread || !thread->log.is_open || ctx->words[REG_SP] != thread->return_slot + 8) return 0;
+  struct tg_cuda_log* log = &thread->log;
+  const struct tg_cuda_recipe* recipe = recipe_of(log->open.row);
+  log->open.ended = bpf_ktime_get_ns();
+  log->open.result = ctx->words[REG_RESULT];
+  __u64 name = 0;
+  if (log->open.result == 0) {
+#pragma unroll
+    for (int i = 0; i < TG_CUDA_ARGUMENTS; i++) {
+      if (recipe->arguments[i].reading == TG_READ_NONE) break;
+      name |= tg_cuda_follow(log, &recipe->arguments[i], i);
+    }
+  }
+  close_call((__u64)key.pid << 32 | key.tid, name, as_number(ctx));
+  return 0;
+}
+
+char LICENSE[] SEC("license") = "Dual MIT/GPL";

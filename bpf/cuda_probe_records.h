@@ -1,0 +1,46 @@
+// What the uprobes on libcuda share with the collector.
+#pragma once
+
+#include "probes/cuda_records.h"
+#include "records.h"
+
+enum {
+  TG_CUDA_THREADS = 2048,
+  TG_CUDA_RING_SIZE = 4 << 20,
+};
+
+enum tg_cuda_record_kind {
+  TG_CUDA_PLAIN = 1,  // the record ends after `call`
+  TG_CUDA_NAMED,      // after `text`
+  TG_CUDA_WITH_STACK,
+  TG_CUDA_RUIN_LOG,  // a tg_cuda_thread
+  TG_CUDA_WAKEUP,    // only a header
+};
+
+struct tg_cuda_record {
+  struct tg_header header;
+  struct tg_cuda_call call;
+  union {
+    char text[TG_CUDA_TEXT_SIZE];
+    struct tg_short_stack stack;
+  };
+};
+
+struct tg_cuda_thread_key {
+  __u32 pid;
+  __u32 tid;
+};
+
+struct tg_cuda_thread {
+  struct tg_header header;  // set when it is written to the ring
+  __u64 program;            // changes at each exec
+  __u64 return_slot;        // where the open call's return address belongs on the stack
+  __u64 stack_credit;
+  struct tg_cuda_log log;
+};
+
+struct tg_cuda_settings {
+  __u32 has_cookies;
+  __u32 probes_returns;
+  struct tg_cuda_recipe recipes[TG_CUDA_MAX_ROWS];
+};

@@ -1,0 +1,66 @@
+// The shared memory through which the injected library reaches the collector: a sealed memfd, one for each process.
+// The library never waits for a reader, and needs none.
+#pragma once
+
+#include <cstdint>
+
+#include "probes/cuda_records.h"
+
+namespace tracegpu::cupti {
+
+// The memfd's name, by which the collector knows it among a process's mappings.
+inline constexpr char segment_name[] = "trace-gpu-cuda";
+// Names an abstract datagram socket. The library sends the memfd there, so that even a very short life is recorded.
+inline constexpr char socket_variable[] = "TRACE_GPU_CUDA_SOCKET";
+// Its last byte is the version of this layout and of the table of calls.
+inline constexpr std::uint64_t segment_magic = 0x7467'6375'6461'0001;
+
+enum class Status : std::uint32_t { starting, subscribed, no_libcupti, refused };
+
+// A call that the timeline must not miss.
+struct Announcement {
+  std::uint64_t sequence;  // its position plus one, once it is whole
+  std::uint64_t thread_pointer;
+  std::uint32_t tid;           // in the process's own pid namespace
+  std::uint32_t slot_at_ruin;  // plus one, if this call has filled that slot's `log_at_ruin`
+  tg_cuda_call call;
+  char text[TG_CUDA_TEXT_SIZE];
+};
+
+// Any thread writes, and the newest overwrites the oldest.
+struct Ring {
+  static constexpr std::uint64_t size = 8192;
+  alignas(64) std::uint64_t head;
+  alignas(64) Announcement entries[size];
+};
+
+enum class SlotState : std::uint32_t { unused, taken, ended };
+
+struct alignas(64) ThreadSlot {
+  SlotState state;
+  std::uint32_t tid;
+  std::uint64_t thread_pointer;
+  tg_cuda_log log;
+  tg_cuda_log log_at_ruin;
+};
+
+struct SegmentHead {
+  std::uint64_t magic;
+  std::uint64_t made;  // CLOCK_MONOTONIC
+  Status status;
+  std::uint32_t cupti_result;
+};
+
+struct Segment {
+  static constexpr std::uint32_t most_threads = 1024;
+
+  SegmentHead head;
+  std::uint32_t slots_claimed;  // ever; the next slot to try
+  std::uint64_t lost_calls;     // of threads that found no slot
+  alignas(64) __u64 stream_epoch;
+  Ring lifecycle;
+  Ring frequent;  // all that hot calls announce, so that they cannot push out a context or a stream
+  ThreadSlot threads[most_threads];
+};
+
+}  // namespace tracegpu::cupti

@@ -1,0 +1,142 @@
+// What a recorder keeps of CUDA driver calls. The kernel programs, the injected library and the collector all compile
+// this file, so the two recorders cannot drift apart.
+#pragma once
+
+#include <linux/types.h>
+
+enum {
+  TG_CUDA_LAST_CALLS = 64,
+  TG_CUDA_CONTEXT_STACK = 8,
+  TG_CUDA_KNOWN_STREAMS = 16,
+  TG_CUDA_ARGUMENTS = 4,
+  TG_CUDA_TEXT_SIZE = 256,
+  TG_CUDA_MAX_ROWS = 256,
+  TG_CUDA_NO_RESULT = -1,
+  TG_CUDA_NOT_READY = 600,
+};
+
+// What a call does, and to what. timeline/cuda.h explains the values, and has them in the same order.
+enum tg_cuda_verb {
+  TG_CUDA_OTHER,
+  TG_CUDA_INITIALIZE,
+  TG_CUDA_MAKE,
+  TG_CUDA_DESTROY,
+  TG_CUDA_RETAIN,
+  TG_CUDA_RELEASE,
+  TG_CUDA_RESET,
+  TG_CUDA_SET_CURRENT,
+  TG_CUDA_PUSH,
+  TG_CUDA_POP,
+  TG_CUDA_LAUNCH,
+  TG_CUDA_COPY,
+  TG_CUDA_ORDER,
+  TG_CUDA_SYNCHRONIZE,
+  TG_CUDA_QUERY,
+  TG_CUDA_BEGIN_CAPTURE,
+  TG_CUDA_END_CAPTURE,
+  TG_CUDA_SHARE,
+  TG_CUDA_IMPORT,
+  TG_CUDA_LOOK_UP,
+};
+
+enum tg_cuda_kind {
+  TG_CUDA_NOTHING,
+  TG_CUDA_CONTEXT,
+  TG_CUDA_GREEN_CONTEXT,
+  TG_CUDA_STREAM,
+  TG_CUDA_EVENT,
+  TG_CUDA_MODULE,
+  TG_CUDA_KERNEL,
+  TG_CUDA_GRAPH,
+  TG_CUDA_MEMORY_HANDLE,
+  TG_CUDA_RESERVATION,
+  TG_CUDA_DEVICE_MEMORY,
+  TG_CUDA_MANAGED_MEMORY,
+  TG_CUDA_PINNED_MEMORY,
+  TG_CUDA_MAPPED_MEMORY,
+};
+
+// Where an argument is kept in a call's record.
+enum tg_cuda_slot {
+  TG_SLOT_STREAM,
+  TG_SLOT_OBJECT,
+  TG_SLOT_ADDRESS,
+  TG_SLOT_SOURCE,
+  TG_SLOT_SIZE,
+  TG_SLOT_NUMBER,  // a device or a descriptor
+  TG_SLOTS,
+};
+
+// How an argument gives its value. From TG_READ_OUT_WORD on, it is a pointer that is followed only after a success.
+enum tg_cuda_reading {
+  TG_READ_NONE,
+  TG_READ_WORD,
+  TG_READ_INT,
+  TG_READ_LAUNCH_CONFIG,
+  TG_READ_IPC_HANDLE,
+  TG_READ_OUT_WORD,
+  TG_READ_OUT_INT,
+  TG_READ_OUT_IPC_HANDLE,
+  TG_READ_ALLOCATION_PROPERTIES,
+  TG_READ_NAME,
+};
+
+// Layouts from cuda.h.
+enum {
+  TG_LAUNCH_CONFIG_STREAM = 32,
+  TG_ALLOCATION_LOCATION = 8,
+  TG_LOCATION_IS_DEVICE = 1,
+  TG_IPC_HANDLE_SIZE = 64,
+  TG_HANDLE_IS_DESCRIPTOR = 1,
+};
+
+struct tg_cuda_argument {
+  __u8 reading;
+  __u8 slot;
+  __u8 position;  // 0 to 5 are the argument registers; from 6 on, the words above the return address
+  __u8 offset;    // in CUPTI's parameter struct
+};
+
+struct tg_cuda_recipe {
+  __u8 verb;
+  __u8 kind;
+  __u8 has_stream;
+  __u8 hot;  // made at every step of a job, and not just as it sets up
+  struct tg_cuda_argument arguments[TG_CUDA_ARGUMENTS];
+};
+
+struct tg_cuda_call {
+  __u64 began;
+  __u64 ended;    // 0 if the return was not seen
+  __u64 context;  // current at the entry
+  __u64 caller;   // the return address, if known
+  __u64 values[TG_SLOTS];
+  __s32 result;
+  __u32 row;
+};
+
+// One thread's. Only that thread writes it.
+struct tg_cuda_log {
+  __u64 count;  // of the calls ever put in `calls`
+  __u32 is_open;
+  __u32 depth;  // of the context stack
+  __u64 credit;
+  __u64 ruined;  // the context in which it last met a ruinous error, plus one
+  __u64 stream_epoch;
+  __u64 pointers[TG_CUDA_ARGUMENTS];  // of the open call, to follow when it returns
+  __u64 contexts[TG_CUDA_CONTEXT_STACK];
+  __u64 streams[TG_CUDA_KNOWN_STREAMS];  // those whose use it has already announced
+  struct tg_cuda_call open;
+  struct tg_cuda_call calls[TG_CUDA_LAST_CALLS];
+};
+
+// The errors after which a context is of no more use, as cuda.h describes them.
+static inline int tg_cuda_is_ruinous(int result) {
+  return result == 226 || result == 700 || result == 702 || result == 710 || (result >= 714 && result <= 719) ||
+         result == 721 || result == 810 || result == 911;
+}
+
+// Work that is only queued gets no return probe: it is the bulk of all calls, and its errors mostly come later.
+static inline int tg_cuda_only_queues(int verb) {
+  return verb == TG_CUDA_LAUNCH || verb == TG_CUDA_COPY || verb == TG_CUDA_ORDER;
+}

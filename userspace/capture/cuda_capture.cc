@@ -1,0 +1,299 @@
+#include "capture/cuda_capture.h"
+
+#include <fmt/core.h>
+#include <sys/epoll.h>
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace tracegpu {
+namespace {
+
+bool is_driver(const Mapping& mapping) {
+  return mapping.protection.find('x') != std::string::npos && base_name(mapping.path).starts_with("libcuda.so");
+}
+
+bool is_segment(const Mapping& mapping) {
+  constexpr std::string_view memfd = "/memfd:";
+  return mapping.path.starts_with(memfd) && mapping.path.substr(memfd.size()).starts_with(cupti::segment_name);
+}
+
+// The injected library's message to us is no part of the job.
+bool carries_segment(const Event& event) {
+  const auto* sent = std::get_if<DescriptorsSent>(&event.what);
+  const auto* received = std::get_if<DescriptorsReceived>(&event.what);
+  const TransferEnd* end = sent != nullptr ? &sent->end : received != nullptr ? &received->end : nullptr;
+  return end != nullptr && end->files.size() == 1 && end->files[0].name == fmt::format("memfd:{}", cupti::segment_name);
+}
+
+// This reaches the very file, in any container and after it was deleted.
+Fd open_mapped(const Event& event, const Mapping& mapping) {
+  const auto through = [&](int task) {
+    return open_regular_file(
+        fmt::format("/proc/{}/map_files/{:x}-{:x}", task, number(mapping.range.start), number(mapping.range.end)));
+  };
+  Fd file = through(number(event.tid));
+  return file ? std::move(file) : through(number(event.pid));
+}
+
+}  // namespace
+
+CudaCapture::CudaCapture(CudaOptions options, const KernelPrograms& programs, const Features& features, int wakeups,
+                         std::vector<Captured>& pending)
+    : options_(std::move(options)), programs_(programs), features_(features), wakeups_(wakeups), pending_(pending) {
+  if (!options_.socket.empty()) socket_.emplace(options_.socket);
+  if (!options_.library.empty()) launched_ = probe(open_regular_file(options_.library), 0);
+}
+
+CudaCapture::Driver CudaCapture::probe(Fd file, std::uint64_t inode) {
+  if (!xids_) xids_.emplace();
+  if (options_.mode == CudaMode::cupti) return {};
+  try {
+    if (!probes_ && probes_failure_.empty()) {
+      probes_.emplace(programs_, features_, pending_);
+      epoll_event interest{.events = EPOLLIN | EPOLLET};
+      epoll_ctl(wakeups_, EPOLL_CTL_ADD, probes_->wakeup_fd(), &interest);
+    }
+    if (!probes_) return {nullptr, probes_failure_};
+    // The process may have ended already.
+    if (auto known = file ? nullptr : probes_->find(inode)) return {std::move(known), {}};
+    return {probes_->probe(std::move(file)), {}};
+  } catch (const Error& error) {
+    if (!probes_) probes_failure_ = error.what();
+    return {nullptr, error.what()};
+  }
+}
+
+void CudaCapture::discover(const Event& event, const Mapping& mapping) {
+  if (is_segment(mapping) && options_.mode != CudaMode::uprobes && programs_.traces(event.pid)) {
+    adopt(event.pid, open_mapped(event, mapping).get(), event.time);
+  } else if (is_driver(mapping) && !discovered_.contains({event.pid, mapping.inode}) && programs_.traces(event.pid)) {
+    discovered_[{event.pid, mapping.inode}] = probe(open_mapped(event, mapping), mapping.inode);
+  }
+}
+
+void CudaCapture::adopt(Pid pid, int fd, Time found) {
+  constexpr std::size_t most_of_a_pid = 4, most = 4096;
+  auto segment = CuptiSegment::map(fd);
+  if (!segment || injected_.count(pid) >= most_of_a_pid || injected_.size() >= most) return;
+  const auto [first, end] = injected_.equal_range(pid);
+  if (std::any_of(first, end, [&](const auto& known) { return known.second.segment->inode() == segment->inode(); }))
+    return;
+  found = std::max(found, std::min(segment->made(), Clock::now()));
+  injected_.emplace(pid, Injected{std::move(segment), found});
+}
+
+// A pid has more than one only while the events of an exec, or of its earlier owner, are on their way.
+CuptiSegment* CudaCapture::subscribed_segment(Pid pid, Time time) const {
+  for (auto [next, end] = injected_.equal_range(pid); next != end; ++next) {
+    const Injected& injected = next->second;
+    if (injected.found <= time && injected.segment->status() == cupti::Status::subscribed)
+      return injected.segment.get();
+  }
+  return nullptr;
+}
+
+void CudaCapture::drain(Time now, bool last) {
+  if (options_.mode == CudaMode::off) return;
+  for (const SegmentSocket::Arrival& arrival : socket_ ? socket_->receive() : std::vector<SegmentSocket::Arrival>()) {
+    // Anyone can send to the socket. A process that has ended is no longer traced, but its start is on record.
+    const auto started_it = [&](const Captured& captured) {
+      const auto* forked = std::get_if<Forked>(&captured.event.what);
+      return forked != nullptr && forked->child == arrival.pid;
+    };
+    if (jobs_.contains(arrival.pid) || programs_.traces(arrival.pid) || std::ranges::any_of(pending_, started_it))
+      adopt(arrival.pid, arrival.segment.get(), observed_);
+  }
+  for (const Captured& captured : pending_) {
+    if (const auto* mapping = std::get_if<Mapping>(&captured.event.what)) discover(captured.event, *mapping);
+  }
+  for (auto& [pid, injected] : injected_) {
+    const std::uint64_t lost =
+        injected.segment->drain(pid, std::max(injected.found, observed_), Clock::now(), pending_);
+    lost_in_segments_ += lost;
+    injected.overrun = injected.overrun || lost > 0;
+    if (!probes_ || injected.segment->status() != cupti::Status::subscribed) continue;
+    // Its calls would hit the probes for nothing.
+    probes_->unfollow(pid);
+    probes_->narrow();
+  }
+  if (probes_) probes_->drain();
+  if (xids_) xids_->drain(now, pending_);
+  if (xids_ && last) xids_->flush(now, pending_);
+}
+
+std::uint64_t CudaCapture::lost() const { return lost_in_segments_ + (probes_ ? probes_->lost() : 0); }
+
+void CudaCapture::follow(Pid pid, Job& job, Time since) {
+  if (!job.driver.library || subscribed_segment(pid, Time::max()) != nullptr) return;
+  if (probes_->follow(pid, job.driver.library) || !job.gaps.empty()) return;
+  job.gaps.push_back(fmt::format("launches, copies and events were not seen for its first {} with the driver",
+                                 format_duration(Clock::now() - since)));
+}
+
+void CudaCapture::on_driver_mapped(Job& job, const Event& event, const Mapping& mapping) {
+  auto found = discovered_.extract({event.pid, mapping.inode});
+  if (job.driver.library) return;
+  job.path = mapping.path;
+  job.driver = found ? std::move(found.mapped()) : probe(Fd(), mapping.inode);
+  if (!job.driver.library) return;
+  const Duration late = CudaProbes::probed_since(*job.driver.library) - event.time;
+  if (mapping.older_than_trace) {
+    job.gaps = {"calls before the trace were not seen"};
+  } else if (late > Duration{}) {
+    job.gaps = {fmt::format("calls were not seen for {} after libcuda was loaded", format_duration(late))};
+  }
+  if (!probes_->probes_returns())
+    job.gaps.emplace_back("results and new handles are unknown: on this kernel a return probe could kill the job");
+  follow(event.pid, job, event.time);
+}
+
+void CudaCapture::on_fork(const Event& event, const Forked& forked) {
+  Job child{.contained = forked.inner_pid != forked.child};
+  if (const auto parent = jobs_.find(event.pid); parent != jobs_.end() && !forked.shares_memory) {
+    child.path = parent->second.path;
+    child.driver = parent->second.driver;
+    // The child of a subscriber goes on with its callbacks.
+    if (subscribed_segment(event.pid, event.time) != nullptr) {
+      child.told = parent->second.told;
+    } else {
+      child.gaps = parent->second.gaps;
+      follow(forked.child, child, event.time);
+    }
+  }
+  child.threads[forked.origin.thread_pointer] = {leader_of(forked.child), forked.origin.started};
+  jobs_[forked.child] = std::move(child);
+}
+
+void CudaCapture::end_program(Pid pid, Time time) {
+  for (auto [next, end] = injected_.equal_range(pid); next != end;)
+    next = next->second.found <= time ? injected_.erase(next) : std::next(next);
+  if (probes_) probes_->unfollow(pid);
+}
+
+// Gives CUPTI's events our tids, and leaves out what uprobes saw of the same calls.
+bool CudaCapture::admit(Captured& captured, const Job& job) {
+  Event& event = captured.event;
+  auto* call = std::get_if<CudaCall>(&event.what);
+  if (!captured.cupti_thread) {
+    // CUPTI's subscription begins inside cuInit, and so may never see its result. The timeline keeps only one.
+    return subscribed_segment(event.pid, event.time) == nullptr ||
+           (call != nullptr && call->verb == CudaVerb::initialize);
+  }
+  if (!job.contained) return true;
+  // A program's first thread sets its own pointer, unseen.
+  const auto thread = job.threads.find(*captured.cupti_thread);
+  event.tid = thread != job.threads.end() ? thread->second.tid : leader_of(event.pid);
+  if (call != nullptr) call->tid = event.tid;
+  if (auto* seen = std::get_if<CudaThreadSeen>(&event.what)) {
+    for (CudaCall& each : seen->recent) each.tid = event.tid;
+  }
+  return true;
+}
+
+void CudaCapture::tell_recorder(Pid pid, Job& job, Time time, std::vector<Event>& events) {
+  const auto entry = injected_.find(pid);
+  const Injected* injected = entry != injected_.end() && entry->second.found <= time ? &entry->second : nullptr;
+  if (injected == nullptr && (job.path.empty() || (job.told && job.told->name == "cupti"))) return;
+  CudaRecorder recorder{.why = injected != nullptr ? injected->segment->failure() : options_.why_no_cupti,
+                        .library = job.path};
+  if (recorder.why.empty()) {
+    recorder.name = "cupti";
+    recorder.why = "the job has loaded the injected library";
+    if (injected->overrun) recorder.gaps = {"some calls were overwritten before they could be read"};
+  } else {
+    if (options_.mode == CudaMode::uprobes) recorder.why = "--cuda uprobes was given";
+    if (!job.driver.failure.empty()) recorder.why += ", and " + job.driver.failure;
+    recorder.name = job.driver.library ? "uprobes" : "";
+    recorder.gaps = job.gaps;
+  }
+  if (job.told == recorder) return;
+  job.told = recorder;
+  events.push_back({time, pid, leader_of(pid), std::move(recorder)});
+}
+
+void CudaCapture::add_logs(Pid pid, const Job& job, Tid only, Time time, std::vector<Event>& events) {
+  const CuptiSegment* segment = subscribed_segment(pid, time);
+  if (segment == nullptr) {
+    if (!probes_) return;
+    for (const Tid tid : only == Tid{} ? probes_->threads_of(pid) : std::vector{only}) {
+      if (auto seen = probes_->read_log(pid, tid)) events.push_back({time, pid, tid, std::move(*seen)});
+    }
+    return;
+  }
+  for (const CuptiSegment::ThreadLog& log : segment->threads()) {
+    KnownThread thread{job.contained ? leader_of(pid) : log.tid};
+    if (const auto known = job.threads.find(log.thread_pointer); job.contained && known != job.threads.end())
+      thread = known->second;
+    if (only == Tid{} ? log.ended : thread.tid != only) continue;
+    CudaThreadSeen seen = segment->read_log(log.slot, thread.tid);
+    // Earlier and later threads may have the same pointer.
+    const bool is_its_own = !seen.recent.empty() && seen.recent.back().began >= thread.started &&
+                            (!job.contained || only == Tid{} || seen.recent.front().began <= time);
+    if (is_its_own) events.push_back({time, pid, thread.tid, std::move(seen)});
+  }
+}
+
+bool CudaCapture::observe(Captured& captured, std::vector<Event>& events) {
+  if (options_.mode == CudaMode::off) return true;
+  const Event& event = captured.event;
+  observed_ = std::max(observed_, event.time);
+  if (carries_segment(event)) return false;
+  if (const auto* forked = std::get_if<Forked>(&event.what)) on_fork(event, *forked);
+  if (const auto* found = std::get_if<ProcessFound>(&event.what))
+    jobs_[event.pid].contained = found->inner_pid != event.pid;
+  const auto* log = std::get_if<CudaThreadSeen>(&event.what);
+  const bool is_cuda = log != nullptr || std::holds_alternative<CudaCall>(event.what);
+  const auto entry = jobs_.find(event.pid);
+  if (entry == jobs_.end()) return !is_cuda;
+  Job& job = entry->second;
+
+  if (is_cuda) {
+    if (!admit(captured, job)) return false;
+    tell_recorder(event.pid, job, event.time, events);
+    if (log == nullptr) return true;
+    // The launch that ruined the context may be any thread's.
+    std::vector<Event> others;
+    add_logs(event.pid, job, Tid{}, event.time, others);
+    std::ranges::copy_if(others, std::back_inserter(events), [&](const Event& e) { return e.tid != event.tid; });
+  } else if (const auto* mapping = std::get_if<Mapping>(&event.what); mapping != nullptr && is_driver(*mapping)) {
+    on_driver_mapped(job, event, *mapping);
+    tell_recorder(event.pid, job, event.time, events);
+  } else if (const auto* started = std::get_if<ThreadStarted>(&event.what); started != nullptr && job.contained) {
+    job.threads[started->origin.thread_pointer] = {event.tid, started->origin.started};
+  } else if (std::holds_alternative<ThreadSeen>(event.what) && captured.stack && probes_) {
+    probes_->repair(*captured.stack, event.pid, event.tid, event.time);
+  } else if (std::holds_alternative<MemoryCleared>(event.what)) {
+    end_program(event.pid, event.time);
+    job = {.contained = job.contained};
+  } else if (std::holds_alternative<ThreadExited>(event.what)) {
+    add_logs(event.pid, job, event.tid, event.time, events);
+    if (probes_) probes_->erase_log(event.pid, event.tid);
+  } else if (std::holds_alternative<ProcessExited>(event.what)) {
+    tell_recorder(event.pid, job, event.time, events);
+    add_logs(event.pid, job, event.tid, event.time, events);
+    if (probes_) {
+      // A thread whose exit was lost has left its log.
+      for (const Tid tid : job.path.empty() ? std::vector{event.tid} : probes_->threads_of(event.pid))
+        probes_->erase_log(event.pid, tid);
+    }
+    end_program(event.pid, event.time);
+    std::erase_if(discovered_, [&](const auto& each) { return each.first.first == event.pid; });
+    jobs_.erase(entry);
+  }
+  return true;
+}
+
+void CudaCapture::finish(std::vector<Event>& events) {
+  for (auto& [pid, job] : jobs_) {
+    tell_recorder(pid, job, Clock::now(), events);
+    if (!job.told) continue;
+    const std::size_t first = events.size();
+    add_logs(pid, job, Tid{}, Clock::now(), events);
+    for (std::size_t i = first; i < events.size(); i++) events[i].time = Clock::now();
+  }
+}
+
+}  // namespace tracegpu

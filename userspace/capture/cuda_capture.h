@@ -1,0 +1,86 @@
+// Chooses a CUDA recorder for each process, and reads threads' logs when they are needed.
+#pragma once
+
+#include <unordered_map>
+
+#include "capture/cuda_options.h"
+#include "capture/cuda_probes.h"
+#include "capture/cupti_segment.h"
+#include "capture/xid_log.h"
+
+namespace tracegpu {
+
+// Part of the collector. Nothing is loaded until a libcuda is found, and no failure here ends the trace: it becomes
+// the reason, in the report, why a process has no recorder.
+class CudaCapture {
+ public:
+  // `wakeups` is the collector's epoll set, and `pending` its events that are not yet in order.
+  CudaCapture(CudaOptions options, const KernelPrograms& programs, const Features& features, int wakeups,
+              std::vector<Captured>& pending);
+
+  // Takes on the libraries and segments among the pending mappings, and adds what the recorders have announced.
+  void drain(Time now, bool last = false);
+  // Takes events in time order, and adds to `events` those that belong just before. False for one to leave out.
+  bool observe(Captured& captured, std::vector<Event>& events);
+  // Adds the logs of the threads that are still running.
+  void finish(std::vector<Event>& events);
+  std::uint64_t lost() const;
+
+ private:
+  struct Driver {
+    std::shared_ptr<CudaProbes::Library> library;
+    std::string failure;  // why it is not probed
+  };
+
+  struct Injected {
+    std::unique_ptr<CuptiSegment> segment;
+    Time found;
+    bool overrun = false;
+  };
+
+  struct KnownThread {
+    Tid tid{};
+    Time started;
+  };
+
+  struct Job {
+    bool contained = false;                  // in a pid namespace of its own, so its tids are not ours
+    std::map<Address, KnownThread> threads;  // by thread pointer, if it is contained
+    std::string path;                        // of its libcuda
+    Driver driver;
+    std::vector<std::string> gaps;  // in what uprobes have seen
+    std::optional<CudaRecorder> told;
+  };
+
+  Driver probe(Fd file, std::uint64_t inode);
+  void discover(const Event& event, const Mapping& mapping);
+  void adopt(Pid pid, int fd, Time found);
+  CuptiSegment* subscribed_segment(Pid pid, Time time) const;
+
+  void on_driver_mapped(Job& job, const Event& event, const Mapping& mapping);
+  void on_fork(const Event& event, const Forked& forked);
+  void follow(Pid pid, Job& job, Time since);
+  void end_program(Pid pid, Time time);
+  bool admit(Captured& captured, const Job& job);
+  void tell_recorder(Pid pid, Job& job, Time time, std::vector<Event>& events);
+  // `only` is 0 for every living thread.
+  void add_logs(Pid pid, const Job& job, Tid only, Time time, std::vector<Event>& events);
+
+  const CudaOptions options_;
+  const KernelPrograms& programs_;
+  const Features& features_;
+  const int wakeups_;
+  std::vector<Captured>& pending_;
+  std::optional<CudaProbes> probes_;  // ahead of all that holds a library
+  std::string probes_failure_;
+  Driver launched_;
+  std::map<std::pair<Pid, std::uint64_t>, Driver> discovered_;  // by inode, until the mapping's turn comes
+  std::optional<SegmentSocket> socket_;
+  std::multimap<Pid, Injected> injected_;
+  std::optional<XidLog> xids_;
+  std::unordered_map<Pid, Job> jobs_;
+  Time observed_;
+  std::uint64_t lost_in_segments_ = 0;
+};
+
+}  // namespace tracegpu

@@ -1,0 +1,128 @@
+#include "capture/cuda_options.h"
+
+#include <fmt/core.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <filesystem>
+#include <random>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "capture/cuda_library.h"
+#include "capture/uprobe_links.h"
+#include "cupti/segment.h"
+
+namespace tracegpu {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view injection_variable = "CUDA_INJECTION64_PATH";
+constexpr std::string_view driver_name = "libcuda.so.1";
+
+std::string_view value_of(const std::vector<std::string>& environment, std::string_view name) {
+  for (const std::string_view entry : environment) {
+    if (entry.starts_with(name) && entry.substr(name.size()).starts_with('=')) return entry.substr(name.size() + 1);
+  }
+  return {};
+}
+
+void set(std::vector<std::string>& environment, std::string_view name, std::string_view value) {
+  const std::string start = fmt::format("{}=", name);
+  std::erase_if(environment, [&](const std::string& entry) { return entry.starts_with(start); });
+  environment.push_back(start + std::string(value));
+}
+
+fs::path find_program(const std::string& name, std::string_view search_path) {
+  std::error_code ignored;
+  if (name.find('/') != std::string::npos) return fs::canonical(name, ignored);
+  for (const std::string_view folder : split(search_path, ':')) {
+    const fs::path candidate = fs::path(folder) / name;
+    if (access(candidate.c_str(), X_OK) == 0) return fs::canonical(candidate, ignored);
+  }
+  return {};
+}
+
+void add_folders(std::vector<std::string>& candidates, std::string_view list, const std::string& origin) {
+  for (const std::string_view entry : split(list, ':')) {
+    std::string folder(entry);
+    for (const std::string_view token : {"${ORIGIN}", "$ORIGIN"}) {
+      if (const std::size_t at = folder.find(token); at != std::string::npos) folder.replace(at, token.size(), origin);
+    }
+    candidates.push_back(fs::path(folder) / driver_name);
+  }
+}
+
+// The cache's paths are plain strings, in the order of preference.
+void add_cached(std::vector<std::string>& candidates) {
+  const std::string cache = read_file("/etc/ld.so.cache").value_or("");
+  const std::string ending = fmt::format("/{}", driver_name) + '\0';
+  for (std::size_t at = cache.find(ending); at != std::string::npos; at = cache.find(ending, at + 1))
+    candidates.emplace_back(cache.c_str() + (cache.rfind('\0', at) + 1));
+}
+
+// In the order of ld.so(8).
+std::string find_driver(const std::string& name, const std::vector<std::string>& environment) {
+  const fs::path program = find_program(name, value_of(environment, "PATH"));
+  const SearchPaths own = search_paths_of(open_regular_file(program).get());
+  std::vector<std::string> candidates;
+  if (own.runpath.empty()) add_folders(candidates, own.rpath, program.parent_path());
+  add_folders(candidates, value_of(environment, "LD_LIBRARY_PATH"), program.parent_path());
+  add_folders(candidates, own.runpath, program.parent_path());
+  add_cached(candidates);
+  add_folders(candidates, "/usr/lib/x86_64-linux-gnu:/usr/lib64:/usr/lib", "");
+  for (const std::string& candidate : candidates) {
+    if (is_64_bit_elf(open_regular_file(candidate).get())) return candidate;
+  }
+  return {};
+}
+
+}  // namespace
+
+std::string injected_library() {
+  std::error_code ignored;
+  const fs::path folder = fs::read_symlink("/proc/self/exe", ignored).parent_path();
+  for (const fs::path& place : {folder, folder.parent_path() / "lib/trace-gpu"}) {
+    if (const fs::path path = place / "libtrace-gpu-cupti.so"; fs::is_regular_file(path, ignored)) return path;
+  }
+  return {};
+}
+
+std::vector<Features::Capability> cuda_capabilities() {
+  const bool perf = access("/sys/bus/event_source/devices/uprobe", F_OK) == 0;
+  const char* one_each = perf ? "one perf event for each probe, which is slow to detach" : "";
+  return {{"cuda-cupti", injected_library(), "this build has no injected library; build it with a CUDA toolkit"},
+          {"cuda-uprobes", has_uprobe_multi() ? "uprobe_multi" : one_each,
+           "a job that is already running shows no CUDA calls; needs CONFIG_UPROBE_EVENTS=y"},
+          {"cuda-results", return_probes_are_safe() ? "return probes" : "",
+           "uprobes give no results or new handles, as seccomp could kill the job; needs Linux 6.14"}};
+}
+
+void prepare_cuda_launch(CudaOptions& options, const std::string& program, std::vector<std::string>& environment) {
+  if (options.mode == CudaMode::off) return;
+  options.library = find_driver(program, environment);
+  if (options.mode == CudaMode::uprobes) return;
+
+  const std::string library = injected_library();
+  const std::string_view theirs = value_of(environment, injection_variable);
+  std::string obstacle;
+  if (!theirs.empty() && base_name(theirs) != "libtrace-gpu-cupti.so") {
+    obstacle = fmt::format("{} already names {}", injection_variable, valid_utf8(theirs));
+  } else if (theirs.empty() && library.empty()) {
+    obstacle = "this trace-gpu was built with no CUDA toolkit, and so has no injected library";
+  } else if (options.library.empty() && options.mode == CudaMode::automatic) {
+    obstacle = "no libcuda was on the library path at the launch";
+  }
+  if (!obstacle.empty() && options.mode == CudaMode::cupti)
+    throw Error(ExitStatus::cannot_trace, fmt::format("cannot use CUPTI: {}; use --cuda uprobes", obstacle));
+  options.why_no_cupti = obstacle.empty() ? "the driver has not loaded the injected library" : obstacle;
+  if (!obstacle.empty()) return;
+
+  std::random_device random;
+  options.socket = fmt::format("trace-gpu-{:08x}{:08x}", random(), random());
+  if (theirs.empty()) set(environment, injection_variable, library);
+  set(environment, cupti::socket_variable, options.socket);
+}
+
+}  // namespace tracegpu

@@ -1,0 +1,31 @@
+// How CUDA is to be recorded, and what a launch must arrange for that.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "capture/features.h"
+
+namespace tracegpu {
+
+enum class CudaMode { automatic, cupti, uprobes, off };
+
+struct CudaOptions {
+  CudaMode mode = CudaMode::automatic;
+  // The rest is for a job that we launch.
+  std::string library;  // the libcuda that it will load, if there is one
+  std::string socket;   // on which its injected library will call
+  std::string why_no_cupti = "the job was not started with the injected library";
+};
+
+// The injected library that was built or installed with this program, or empty.
+std::string injected_library();
+
+// For `doctor`.
+std::vector<Features::Capability> cuda_capabilities();
+
+// Fills in `options`, and adds the variables that load the injected library to `environment`. Throws if CUPTI was asked
+// for by name and cannot be had.
+void prepare_cuda_launch(CudaOptions& options, const std::string& program, std::vector<std::string>& environment);
+
+}  // namespace tracegpu

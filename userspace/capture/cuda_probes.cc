@@ -1,0 +1,243 @@
+#include "capture/cuda_probes.h"
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <fmt/core.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "base/bytes.h"
+#include "base/error.h"
+#include "capture/cuda_decoder.h"
+#include "capture/x86.h"
+#include "cuda.skel.h"
+#include "probes/cuda_calls.h"
+
+namespace tracegpu {
+
+struct CudaProbes::Library {
+  Fd file;
+  // Each overlay mount gives one file another device, and other high bits in its inode number.
+  std::uint32_t inode = 0;
+  FileStamp stamp;
+  std::vector<ProbeSite> sites;
+  Time since;
+  Links cold;
+  Links hot;
+};
+
+namespace {
+
+void require(bool done) {
+  if (done) return;
+  throw Error(ExitStatus::cannot_trace,
+              fmt::format("the kernel refused the BPF programs ({}): set TRACE_GPU_DEBUG=1 to see why", reason()));
+}
+
+tg_cuda_thread_key key_for(Pid pid, Tid tid) { return {static_cast<__u32>(pid), static_cast<__u32>(tid)}; }
+
+}  // namespace
+
+CudaProbes::CudaProbes(const KernelPrograms& programs, const Features& features, std::vector<Captured>& out)
+    : out_(out),
+      multi_(features.has(Feature::uprobe_multi) && has_uprobe_multi()),
+      returns_(features.has(Feature::return_probes) && return_probes_are_safe()),
+      uprobes_(multi_) {
+  load(programs);
+}
+
+CudaProbes::~CudaProbes() {
+  while (!followed_.empty()) unfollow(followed_.begin()->first);
+}
+
+void CudaProbes::load(const KernelPrograms& programs) {
+  skeleton_.reset(cuda_bpf::open(), cuda_bpf::destroy);
+  require(skeleton_ != nullptr);
+  skeleton_->rodata->settings = programs.settings();
+  tg_cuda_settings& settings = skeleton_->rodata->cuda;
+  settings.has_cookies = multi_ ? 1 : 0;
+  settings.probes_returns = returns_ ? 1 : 0;
+  for (unsigned row = 0; row < probes::cuda_export_count; row++)
+    settings.recipes[row] = probes::cuda_exports[row].recipe;
+  bpf_program* program = nullptr;
+  bpf_object__for_each_program(program, skeleton_->obj) {
+    if (multi_) bpf_program__set_expected_attach_type(program, static_cast<bpf_attach_type>(uprobe_multi_attach_type));
+  }
+  require(bpf_map__reuse_fd(skeleton_->maps.traced, programs.traced_map()) == 0);
+  require(cuda_bpf::load(skeleton_.get()) == 0);
+
+  const auto deliver = [](void* self, void* data, std::size_t size) {
+    auto& probes = *static_cast<CudaProbes*>(self);
+    probes.decode(as_bytes(data, size));
+    return --probes.budget_ > 0 ? 0 : -EAGAIN;
+  };
+  ring_.reset(ring_buffer__new(bpf_map__fd(skeleton_->maps.announcements), deliver, this, nullptr), ring_buffer__free);
+  require(ring_ != nullptr);
+}
+
+std::shared_ptr<CudaProbes::Library> CudaProbes::find(std::uint64_t inode) const {
+  for (const auto& each : libraries_) {
+    if (auto library = each.lock(); library && library->inode == static_cast<std::uint32_t>(inode)) return library;
+  }
+  return nullptr;
+}
+
+Time CudaProbes::probed_since(const Library& library) { return library.since; }
+
+std::shared_ptr<CudaProbes::Library> CudaProbes::probe(Fd file) {
+  constexpr std::size_t most = 16;
+  struct stat status {};
+  if (fstat(file.get(), &status) != 0) throw Error(ExitStatus::cannot_trace, "the library could not be opened");
+  const auto inode = static_cast<std::uint32_t>(status.st_ino);
+  const FileStamp stamp{status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec, status.st_size};
+  std::erase_if(libraries_, [](const auto& each) { return each.expired(); });
+  for (const auto& each : libraries_) {
+    if (auto known = each.lock(); known->inode == inode && known->stamp == stamp) return known;
+  }
+  if (libraries_.size() == most) throw Error(ExitStatus::cannot_trace, "too many different libcudas are in use");
+
+  const auto release = [this](Library* gone) {
+    uprobes_.detach(std::move(gone->hot));
+    uprobes_.detach(std::move(gone->cold));
+    delete gone;
+  };
+  std::shared_ptr<Library> library(new Library{std::move(file), inode, stamp}, release);
+  library->sites = find_probe_sites(library->file.get());
+  if (library->sites.empty()) throw Error(ExitStatus::cannot_trace, "the library exports no CUDA driver call");
+  if (!multi_) {
+    const int rows = bpf_map__fd(skeleton_->maps.rows);
+    // Two libraries may have different calls at one offset. Better to miss a call than to misname it.
+    std::erase_if(library->sites, [&](const ProbeSite& site) {
+      std::uint32_t row = 0;
+      bpf_map_update_elem(rows, &site.offset, &site.row, BPF_NOEXIST);
+      return bpf_map_lookup_elem(rows, &site.offset, &row) != 0 || row != site.row;
+    });
+  }
+  attach(*library, false, Pid{}, library->cold);
+  if (skeleton_->bss->narrowed == 0) attach(*library, true, Pid{}, library->hot);
+  library->since = Clock::now();
+  libraries_.push_back(library);
+  return library;
+}
+
+void CudaProbes::attach(const Library& library, bool hot, Pid pid, Links& links) {
+  std::vector<ProbeSite> entries, returns;
+  for (const ProbeSite& site : library.sites) {
+    const tg_cuda_recipe& recipe = probes::cuda_exports[site.row].recipe;
+    if ((recipe.hot != 0) != hot) continue;
+    entries.push_back(site);
+    if (returns_ && tg_cuda_only_queues(recipe.verb) == 0) returns.push_back(site);
+  }
+  const auto& programs = skeleton_->progs;
+  const bpf_program* enter = !hot           ? programs.enter_cold
+                             : pid == Pid{} ? programs.enter_hot_of_all
+                                            : programs.enter_hot_of_one;
+  // Returns first: a call that is seen to begin must be seen to end.
+  uprobes_.attach({bpf_program__fd(programs.leave), library.file.get(), returns, true, pid}, links);
+  uprobes_.attach({bpf_program__fd(enter), library.file.get(), entries, false, pid}, links);
+}
+
+void CudaProbes::attach_to_one(Pid pid, Followed& followed) {
+  try {
+    attach(*followed.library, true, pid, followed.links);
+  } catch (const Error&) {
+    // Nearly always, it has ended.
+    if (kill(number(pid), 0) == 0) std::atomic_ref(skeleton_->bss->lost_calls)++;
+  }
+}
+
+bool CudaProbes::follow(Pid pid, const std::shared_ptr<Library>& library) {
+  if (const auto known = followed_.find(pid); known != followed_.end() && known->second.library == library) return true;
+  unfollow(pid);
+  Followed& followed = followed_[pid] = {library, {}};
+  if (skeleton_->bss->narrowed != 0) attach_to_one(pid, followed);
+  return skeleton_->bss->narrowed == 0;
+}
+
+void CudaProbes::unfollow(Pid pid) {
+  if (auto followed = followed_.extract(pid)) uprobes_.detach(std::move(followed.mapped().links));
+}
+
+void CudaProbes::narrow() {
+  if (skeleton_->bss->narrowed != 0) return;
+  for (auto& [pid, followed] : followed_) attach_to_one(pid, followed);
+  skeleton_->bss->narrowed = 1;
+  for (const auto& each : libraries_) {
+    if (const auto library = each.lock()) uprobes_.detach(std::exchange(library->hot, {}));
+  }
+}
+
+int CudaProbes::wakeup_fd() const { return ring_buffer__epoll_fd(ring_.get()); }
+std::uint64_t CudaProbes::lost() const { return skeleton_->bss->lost_calls; }
+
+void CudaProbes::drain() {
+  budget_ = 1 << 16;
+  ring_buffer__consume(ring_.get());
+  if (skeleton_->bss->bystander_seen != 0) narrow();
+}
+
+void CudaProbes::decode(std::string_view record) {
+  const auto& header = *reinterpret_cast<const tg_header*>(record.data());
+  if (header.kind == TG_CUDA_WAKEUP) return;
+  Captured captured{.event = {time_from_ns(header.time), Pid(header.pid), Tid(header.tid)}};
+  if (header.kind == TG_CUDA_RUIN_LOG) {
+    const tg_cuda_log& log = reinterpret_cast<const tg_cuda_thread*>(record.data())->log;
+    captured.event.what.emplace<CudaThreadSeen>(decode_log(log, log, Tid(header.tid))).at_ruin = true;
+    out_.push_back(std::move(captured));
+    return;
+  }
+  const auto& announced = *reinterpret_cast<const tg_cuda_record*>(record.data());
+  auto call = decode_call(announced.call, Tid(header.tid), header.kind == TG_CUDA_NAMED ? text_in(announced.text) : "");
+  if (!call) return;
+  if (header.kind == TG_CUDA_WITH_STACK && announced.stack.size > 0) {
+    // At a return, the pc is in the caller. One byte back, it is on the line of the call.
+    tg_registers registers = announced.stack.registers;
+    arch::step_back(registers);
+    const MemoryCopy top{arch::sp(registers), std::string(as_bytes(announced.stack.bytes, announced.stack.size))};
+    captured.stack = std::make_shared<RawStack>(RawStack{arch::dwarf_registers(registers), {top}, nullptr, "top only"});
+    call->stack = {StackId{++last_stack_}, captured.stack};
+  }
+  captured.event.what = std::move(*call);
+  out_.push_back(std::move(captured));
+}
+
+std::vector<Tid> CudaProbes::threads_of(Pid pid) const {
+  std::vector<Tid> tids;
+  tg_cuda_thread_key key{};
+  const int map = bpf_map__fd(skeleton_->maps.threads);
+  for (int i = 0; i < TG_CUDA_THREADS && bpf_map_get_next_key(map, i == 0 ? nullptr : &key, &key) == 0; i++) {
+    if (Pid(key.pid) == pid) tids.push_back(Tid(key.tid));
+  }
+  return tids;
+}
+
+bool CudaProbes::read_thread(Pid pid, Tid tid, tg_cuda_thread& thread) const {
+  const tg_cuda_thread_key key = key_for(pid, tid);
+  return bpf_map_lookup_elem(bpf_map__fd(skeleton_->maps.threads), &key, &thread) == 0;
+}
+
+std::optional<CudaThreadSeen> CudaProbes::read_log(Pid pid, Tid tid) const {
+  tg_cuda_thread first, second;
+  if (!read_thread(pid, tid, first) || !read_thread(pid, tid, second)) return std::nullopt;
+  return decode_log(first.log, second.log, tid);
+}
+
+void CudaProbes::erase_log(Pid pid, Tid tid) const {
+  const tg_cuda_thread_key key = key_for(pid, tid);
+  bpf_map_delete_elem(bpf_map__fd(skeleton_->maps.threads), &key);
+}
+
+void CudaProbes::repair(RawStack& stack, Pid pid, Tid tid, Time copied) const {
+  tg_cuda_thread thread;
+  if (!read_thread(pid, tid, thread) || thread.log.is_open == 0 || time_from_ns(thread.log.open.began) > copied) return;
+  for (MemoryCopy& copy : stack.memory) {
+    const std::uint64_t at = Address{thread.return_slot} - copy.start;
+    // The kernel's trampoline is at the start of its page.
+    const auto word = read_at<std::uint64_t>(copy.bytes, at);
+    if (word && *word % TG_PAGE_SIZE == 0) copy.bytes.replace(at, 8, as_bytes(&thread.log.open.caller, 8));
+  }
+}
+
+}  // namespace tracegpu

@@ -1,0 +1,74 @@
+// The uprobe recorder: its BPF object, and the probes on each libcuda that a traced process has mapped.
+#pragma once
+
+#include <map>
+#include <memory>
+
+#include "bpf/cuda_probe_records.h"
+#include "capture/captured.h"
+#include "capture/kernel_programs.h"
+#include "capture/uprobe_links.h"
+
+struct cuda_bpf;
+
+namespace tracegpu {
+
+// Probes start out for all pids, which covers every child from its first instruction. Only a process that hits one
+// pays for it. As soon as one that we do not record hits a hot one, the hot ones are narrowed to each recorded process.
+class CudaProbes {
+ public:
+  struct Library;
+
+  // Throws an Error. Decoded announcements go to `out`.
+  CudaProbes(const KernelPrograms& programs, const Features& features, std::vector<Captured>& out);
+  ~CudaProbes();
+  CudaProbes(const CudaProbes&) = delete;
+  CudaProbes& operator=(const CudaProbes&) = delete;
+
+  // Probes the file, unless that is done already, for as long as the result is held. Throws an Error.
+  std::shared_ptr<Library> probe(Fd file);
+  // Null unless a file with this inode number is probed.
+  std::shared_ptr<Library> find(std::uint64_t inode) const;
+  static Time probed_since(const Library& library);
+
+  // Records the hot calls of this process from now on. False if they have not been until now.
+  bool follow(Pid pid, const std::shared_ptr<Library>& library);
+  void unfollow(Pid pid);
+  void narrow();
+
+  int wakeup_fd() const;
+  void drain();
+  std::uint64_t lost() const;
+  bool probes_returns() const { return returns_; }
+
+  std::vector<Tid> threads_of(Pid pid) const;
+  std::optional<CudaThreadSeen> read_log(Pid pid, Tid tid) const;
+  void erase_log(Pid pid, Tid tid) const;
+  // Puts back the return address that a return probe had replaced when `stack` was copied.
+  void repair(RawStack& stack, Pid pid, Tid tid, Time copied) const;
+
+ private:
+  struct Followed {
+    std::shared_ptr<Library> library;
+    Links links;
+  };
+
+  void load(const KernelPrograms& programs);
+  void attach(const Library& library, bool hot, Pid pid, Links& links);
+  void attach_to_one(Pid pid, Followed& followed);
+  void decode(std::string_view record);
+  bool read_thread(Pid pid, Tid tid, tg_cuda_thread& thread) const;
+
+  std::vector<Captured>& out_;
+  const bool multi_;
+  const bool returns_;
+  Uprobes uprobes_;
+  std::shared_ptr<cuda_bpf> skeleton_;
+  std::shared_ptr<ring_buffer> ring_;
+  std::vector<std::weak_ptr<Library>> libraries_;
+  std::map<Pid, Followed> followed_;
+  int budget_ = 0;
+  std::uint64_t last_stack_ = std::uint64_t{1} << 48;  // clear of the decoder's ids
+};
+
+}  // namespace tracegpu

@@ -1,0 +1,186 @@
+#include "capture/cupti_segment.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <linux/magic.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/statfs.h>
+#include <sys/un.h>
+
+#include <algorithm>
+
+#include "base/bytes.h"
+#include "capture/cuda_decoder.h"
+#include "probes/cuda_calls.h"
+
+namespace tracegpu {
+namespace {
+
+template <class T>
+T load(const T& shared) {
+  T value;
+  __atomic_load(&shared, &value, __ATOMIC_ACQUIRE);
+  return value;
+}
+
+template <class T>
+T copy_of(const T& shared) {
+  const T copy = shared;
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+  return copy;
+}
+
+std::string cupti_result_name(std::uint32_t result) {
+  switch (result) {
+    case 15:
+      return "CUPTI_ERROR_NOT_INITIALIZED, as when there is no GPU";
+    case 39:
+      return "another tool has its one subscriber slot";
+    case 999:
+      return "CUPTI_ERROR_UNKNOWN, as when there is no GPU";
+    default:
+      return fmt::format("error {}", result);
+  }
+}
+
+}  // namespace
+
+std::unique_ptr<CuptiSegment> CuptiSegment::map(int fd) {
+  // The seal comes first: only then does the size stand. A hole in hugetlbfs can be a SIGBUS too.
+  const int seals = fcntl(fd, F_GET_SEALS);
+  struct stat status {};
+  struct statfs filesystem {};
+  if (seals < 0 || (seals & F_SEAL_SHRINK) == 0 || fstat(fd, &status) != 0 || fstatfs(fd, &filesystem) != 0 ||
+      status.st_size != sizeof(cupti::Segment) || filesystem.f_type != TMPFS_MAGIC) {
+    return nullptr;
+  }
+  void* memory = mmap(nullptr, sizeof(cupti::Segment), PROT_READ, MAP_SHARED, fd, 0);
+  if (memory == MAP_FAILED) return nullptr;
+  madvise(memory, sizeof(cupti::Segment), MADV_DONTFORK);
+  std::unique_ptr<CuptiSegment> segment(new CuptiSegment(static_cast<cupti::Segment*>(memory), status.st_ino));
+  return load(segment->shared_->head.magic) == cupti::segment_magic ? std::move(segment) : nullptr;
+}
+
+CuptiSegment::~CuptiSegment() { munmap(const_cast<cupti::Segment*>(shared_), sizeof(cupti::Segment)); }
+
+Time CuptiSegment::made() const { return time_from_ns(std::min(load(shared_->head.made), std::uint64_t{1} << 62)); }
+cupti::Status CuptiSegment::status() const { return load(shared_->head.status); }
+
+std::string CuptiSegment::failure() const {
+  switch (status()) {
+    case cupti::Status::subscribed:
+      return {};
+    case cupti::Status::starting:
+      return "the injected library has not finished subscribing to CUPTI";
+    case cupti::Status::no_libcupti:
+      return "the injected library found no libcupti 12 or 13 on the job's library path";
+    case cupti::Status::refused:
+      return fmt::format("CUPTI refused the subscription ({})", cupti_result_name(load(shared_->head.cupti_result)));
+  }
+  return "the job has overwritten the injected library's shared memory";
+}
+
+void CuptiSegment::drain(const cupti::Ring& ring, Cursor& cursor, std::vector<cupti::Announcement>& read) {
+  constexpr int patience = 16;
+  const std::uint64_t head = load(ring.head);
+  if (head - cursor.next > cupti::Ring::size) {
+    lost_ += std::min<std::uint64_t>(head - cursor.next - cupti::Ring::size, UINT32_MAX);
+    cursor.next = head - cupti::Ring::size;
+  }
+  for (; cursor.next != head; cursor.next++) {
+    const cupti::Announcement& shared = ring.entries[cursor.next % cupti::Ring::size];
+    const bool ready = load(shared.sequence) == cursor.next + 1;
+    // Its writer is in the middle of it, or has died there.
+    if (!ready && cursor.stalls++ < patience) return;
+    const cupti::Announcement copy = copy_of(shared);
+    if (ready && load(shared.sequence) == cursor.next + 1) {
+      read.push_back(copy);
+      cursor.stalls = 0;
+    } else {
+      lost_++;
+    }
+  }
+}
+
+std::uint64_t CuptiSegment::drain(Pid pid, Time earliest, Time latest, std::vector<Captured>& out) {
+  std::vector<cupti::Announcement> read;
+  drain(shared_->lifecycle, cursors_[0], read);
+  drain(shared_->frequent, cursors_[1], read);
+  // Those from before the trace all get the same date, and must keep their order.
+  std::ranges::stable_sort(read, {}, [](const auto& a) { return std::max(a.call.began, a.call.ended); });
+  int ruins_left = 64;
+  for (const cupti::Announcement& announced : read) {
+    const Tid tid{static_cast<int>(announced.tid)};
+    auto call = decode_call(announced.call, tid, text_in(announced.text));
+    if (!call) {
+      lost_++;
+      continue;
+    }
+    const Time time = std::max(earliest, std::min(call->ended.value_or(call->began), latest));
+    const auto add = [&](Event::What what) {
+      out.push_back({.event = {time, pid, tid, std::move(what)}, .cupti_thread = Address{announced.thread_pointer}});
+    };
+    add(std::move(*call));
+    if (announced.slot_at_ruin > 0 && ruins_left-- > 0) add(read_log(announced.slot_at_ruin - 1, tid, true));
+  }
+  const std::uint64_t by_job = std::min<std::uint64_t>(load(shared_->lost_calls), UINT32_MAX);
+  if (by_job > lost_by_job_) lost_ += by_job - std::exchange(lost_by_job_, by_job);
+  return std::exchange(lost_, 0);
+}
+
+std::vector<CuptiSegment::ThreadLog> CuptiSegment::threads() const {
+  std::vector<ThreadLog> logs;
+  const std::uint32_t used = std::min(load(shared_->slots_claimed), cupti::Segment::most_threads);
+  for (std::uint32_t i = 0; i < used; i++) {
+    const cupti::ThreadSlot& slot = shared_->threads[i];
+    const cupti::SlotState state = load(slot.state);
+    if (state != cupti::SlotState::taken && state != cupti::SlotState::ended) continue;
+    logs.push_back({Tid(load(slot.tid)), Address{load(slot.thread_pointer)}, state == cupti::SlotState::ended, i});
+  }
+  return logs;
+}
+
+CudaThreadSeen CuptiSegment::read_log(std::uint32_t slot, Tid tid, bool at_ruin) const {
+  const cupti::ThreadSlot& thread = shared_->threads[slot % cupti::Segment::most_threads];
+  const tg_cuda_log& shared = at_ruin ? thread.log_at_ruin : thread.log;
+  const __u64 count = load(shared.count);
+  tg_cuda_log first = copy_of(shared);
+  first.count = count;
+  CudaThreadSeen seen = decode_log(first, copy_of(shared), tid);
+  seen.at_ruin = at_ruin;
+  return seen;
+}
+
+SegmentSocket::SegmentSocket(const std::string& name)
+    : socket_(socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)) {
+  sockaddr_un address{.sun_family = AF_UNIX};
+  const socklen_t size =
+      offsetof(sockaddr_un, sun_path) + 1 + name.copy(address.sun_path + 1, sizeof(address.sun_path) - 1);
+  const int on = 1;
+  if (setsockopt(socket_.get(), SOL_SOCKET, SO_PASSCRED, &on, sizeof(on)) != 0 ||
+      bind(socket_.get(), reinterpret_cast<sockaddr*>(&address), size) != 0) {
+    socket_.reset();
+  }
+}
+
+std::vector<SegmentSocket::Arrival> SegmentSocket::receive() const {
+  constexpr int most = 512;
+  std::vector<Arrival> arrivals;
+  for (int i = 0; i < most && socket_; i++) {
+    alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(ucred)) + CMSG_LEN(sizeof(int))> control{};
+    msghdr message{.msg_control = control.data(), .msg_controllen = control.size()};
+    if (recvmsg(socket_.get(), &message, MSG_CMSG_CLOEXEC) < 0) break;
+    Arrival arrival;
+    for (cmsghdr* part = CMSG_FIRSTHDR(&message); part != nullptr; part = CMSG_NXTHDR(&message, part)) {
+      const std::string_view data = as_bytes(CMSG_DATA(part), part->cmsg_len - CMSG_LEN(0));
+      if (part->cmsg_type == SCM_RIGHTS) arrival.segment.reset(read_at<int>(data, 0).value_or(-1));
+      if (part->cmsg_type == SCM_CREDENTIALS) arrival.pid = Pid{read_at<ucred>(data, 0).value_or(ucred{}).pid};
+    }
+    if (arrival.segment) arrivals.push_back(std::move(arrival));
+  }
+  return arrivals;
+}
+
+}  // namespace tracegpu

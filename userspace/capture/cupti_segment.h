@@ -1,0 +1,72 @@
+// The collector's end of cupti/segment.h. The job can write any byte of it at any time, so each value is copied once
+// and then checked, and each loop has a bound of its own.
+#pragma once
+
+#include <array>
+#include <memory>
+#include <vector>
+
+#include "capture/captured.h"
+#include "cupti/segment.h"
+
+namespace tracegpu {
+
+class CuptiSegment {
+ public:
+  // Null unless `fd` is a memfd of the right size that can never shrink: reading past its end would be a SIGBUS.
+  static std::unique_ptr<CuptiSegment> map(int fd);
+  ~CuptiSegment();
+  CuptiSegment(const CuptiSegment&) = delete;
+  CuptiSegment& operator=(const CuptiSegment&) = delete;
+
+  std::uint64_t inode() const { return inode_; }
+  Time made() const;
+  cupti::Status status() const;
+  // Why it records nothing, or empty.
+  std::string failure() const;
+
+  // Adds the new announcements, dated within [earliest, latest]. Returns how many calls were lost since the last time.
+  std::uint64_t drain(Pid pid, Time earliest, Time latest, std::vector<Captured>& out);
+
+  struct ThreadLog {
+    Tid tid{};  // in the process's own pid namespace
+    Address thread_pointer{};
+    bool ended = false;
+    std::uint32_t slot = 0;
+  };
+  std::vector<ThreadLog> threads() const;
+  CudaThreadSeen read_log(std::uint32_t slot, Tid tid, bool at_ruin = false) const;
+
+ private:
+  struct Cursor {
+    std::uint64_t next = 0;
+    int stalls = 0;
+  };
+
+  CuptiSegment(const cupti::Segment* shared, std::uint64_t inode) : shared_(shared), inode_(inode) {}
+  void drain(const cupti::Ring& ring, Cursor& cursor, std::vector<cupti::Announcement>& read);
+
+  const cupti::Segment* shared_;
+  std::uint64_t inode_;
+  std::array<Cursor, 2> cursors_;
+  std::uint64_t lost_ = 0;
+  std::uint64_t lost_by_job_ = 0;
+};
+
+// Where the injected libraries of a launched job send their segments.
+class SegmentSocket {
+ public:
+  // If it cannot be bound, segments are still found by their mappings.
+  explicit SegmentSocket(const std::string& name);
+
+  struct Arrival {
+    Pid pid{};  // as the kernel vouches
+    Fd segment;
+  };
+  std::vector<Arrival> receive() const;
+
+ private:
+  Fd socket_;
+};
+
+}  // namespace tracegpu

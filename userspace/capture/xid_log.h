@@ -1,0 +1,37 @@
+// The faults that NVIDIA's kernel driver writes to the kernel log.
+#pragma once
+
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "capture/captured.h"
+
+namespace tracegpu {
+
+// "NVRM: Xid (PCI:0000:3b:00): 31, pid=4312, name=python3, Ch 00000008, ..."
+std::optional<GpuXid> parse_xid(std::string_view line);
+
+// One fault can be logged hundreds of thousands of times. Its first line is an event at once, and its count follows
+// once a second.
+class XidLog {
+ public:
+  // Reads what is logged from now on, or nothing if the log is closed to us.
+  XidLog();
+
+  void drain(Time now, std::vector<Captured>& out);
+  void note(GpuXid xid, Time now, std::vector<Captured>& out);
+  void flush(Time now, std::vector<Captured>& out);
+
+ private:
+  struct Folded {
+    GpuXid xid;
+    std::uint64_t told = 0;
+  };
+
+  Fd log_;
+  std::vector<Folded> recent_;
+  Time last_flush_;
+};
+
+}  // namespace tracegpu

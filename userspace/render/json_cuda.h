@@ -1,0 +1,18 @@
+// CUDA in the JSON report.
+#pragma once
+
+#include "render/json_values.h"
+#include "timeline/thread_view.h"
+
+namespace tracegpu {
+
+Json cuda_thread_json(const Process& process, const ThreadView& thread, Time time);
+// Null if the process has not loaded the driver.
+Json cuda_process_json(const Timeline& timeline, const Process& process, Time time,
+                       std::optional<Address> fault_address = std::nullopt);
+// Null unless it is a `cuda-error`.
+Json cuda_error_json(const Timeline& timeline, const Incident& incident);
+// Adds each process that loaded the driver, as it ended, and each Xid.
+void add_cuda_json(const Timeline& timeline, Json& processes, Json& xids);
+
+}  // namespace tracegpu

@@ -1,0 +1,19 @@
+// CUDA in the text report.
+#pragma once
+
+#include "render/page.h"
+#include "timeline/thread_view.h"
+
+namespace tracegpu {
+
+// "cuLaunchKernel(scale, stream 0xabcd)".
+std::string describe(const CudaCall& call);
+std::string describe(const GpuXid& xid);
+
+// The error of a `cuda-error` incident, and the work that may have caused it.
+void write_cuda_error(Page& page, const Timeline& timeline, const Incident& incident);
+// The process's objects and each thread's last calls, at `time`. Nothing if it has not loaded the driver.
+void write_cuda(Page& page, const Timeline& timeline, const Process& process, const std::vector<ThreadView>& threads,
+                Time time, std::optional<Address> fault_address = std::nullopt);
+
+}  // namespace tracegpu

@@ -1,0 +1,155 @@
+#include "timeline/cuda_codes.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <charconv>
+
+namespace tracegpu {
+namespace {
+
+using Coded = std::pair<int, std::string_view>;
+
+constexpr Coded result_names[] = {{1, "INVALID_VALUE"},
+                                  {2, "OUT_OF_MEMORY"},
+                                  {3, "NOT_INITIALIZED"},
+                                  {4, "DEINITIALIZED"},
+                                  {34, "STUB_LIBRARY"},
+                                  {46, "DEVICE_UNAVAILABLE"},
+                                  {100, "NO_DEVICE"},
+                                  {101, "INVALID_DEVICE"},
+                                  {200, "INVALID_IMAGE"},
+                                  {201, "INVALID_CONTEXT"},
+                                  {205, "MAP_FAILED"},
+                                  {209, "NO_BINARY_FOR_GPU"},
+                                  {214, "ECC_UNCORRECTABLE"},
+                                  {217, "PEER_ACCESS_UNSUPPORTED"},
+                                  {218, "INVALID_PTX"},
+                                  {220, "NVLINK_UNCORRECTABLE"},
+                                  {222, "UNSUPPORTED_PTX_VERSION"},
+                                  {226, "CONTAINED"},
+                                  {304, "OPERATING_SYSTEM"},
+                                  {400, "INVALID_HANDLE"},
+                                  {401, "ILLEGAL_STATE"},
+                                  {500, "NOT_FOUND"},
+                                  {600, "NOT_READY"},
+                                  {700, "ILLEGAL_ADDRESS"},
+                                  {701, "LAUNCH_OUT_OF_RESOURCES"},
+                                  {702, "LAUNCH_TIMEOUT"},
+                                  {704, "PEER_ACCESS_ALREADY_ENABLED"},
+                                  {705, "PEER_ACCESS_NOT_ENABLED"},
+                                  {708, "PRIMARY_CONTEXT_ACTIVE"},
+                                  {709, "CONTEXT_IS_DESTROYED"},
+                                  {710, "ASSERT"},
+                                  {712, "HOST_MEMORY_ALREADY_REGISTERED"},
+                                  {713, "HOST_MEMORY_NOT_REGISTERED"},
+                                  {714, "HARDWARE_STACK_ERROR"},
+                                  {715, "ILLEGAL_INSTRUCTION"},
+                                  {716, "MISALIGNED_ADDRESS"},
+                                  {717, "INVALID_ADDRESS_SPACE"},
+                                  {718, "INVALID_PC"},
+                                  {719, "LAUNCH_FAILED"},
+                                  {720, "COOPERATIVE_LAUNCH_TOO_LARGE"},
+                                  {721, "TENSOR_MEMORY_LEAK"},
+                                  {800, "NOT_PERMITTED"},
+                                  {801, "NOT_SUPPORTED"},
+                                  {802, "SYSTEM_NOT_READY"},
+                                  {803, "SYSTEM_DRIVER_MISMATCH"},
+                                  {804, "COMPAT_NOT_SUPPORTED_ON_DEVICE"},
+                                  {810, "MPS_CLIENT_TERMINATED"},
+                                  {811, "CDP_NOT_SUPPORTED"},
+                                  {900, "STREAM_CAPTURE_UNSUPPORTED"},
+                                  {901, "STREAM_CAPTURE_INVALIDATED"},
+                                  {904, "STREAM_CAPTURE_UNJOINED"},
+                                  {905, "STREAM_CAPTURE_ISOLATION"},
+                                  {906, "STREAM_CAPTURE_IMPLICIT"},
+                                  {907, "CAPTURED_EVENT"},
+                                  {908, "STREAM_CAPTURE_WRONG_THREAD"},
+                                  {909, "TIMEOUT"},
+                                  {911, "EXTERNAL_DEVICE"},
+                                  {999, "UNKNOWN"}};
+
+constexpr Coded ruins[] = {
+    {226, "the GPU contained an error, such as a bad access to a peer's memory or a hardware fault"},
+    {700, "a kernel loaded from or stored to an invalid address"},
+    {702, "a kernel ran for longer than the device's time limit"},
+    {710, "an assert failed in a kernel"},
+    {714, "a kernel overflowed or corrupted its stack"},
+    {715, "a kernel met an illegal instruction"},
+    {716, "a kernel used a misaligned address"},
+    {717, "a kernel used an address in the wrong address space"},
+    {718, "a kernel's program counter left its code"},
+    {719, "a kernel raised an exception"},
+    {721, "a kernel ended with tensor memory still allocated"},
+    {810, "the MPS server terminated this client"},
+    {911, "a device that the GPU was waiting for reported an error"},
+};
+
+constexpr std::pair<int, XidMeaning> xids[] = {
+    {8, {"the GPU stopped processing", XidBlame::unknown}},
+    {13, {"a kernel raised an exception, such as an access out of range", XidBlame::application}},
+    {31, {"a page fault on the GPU: an illegal address", XidBlame::application}},
+    {32, {"a corrupt command stream, often from the PCIe link", XidBlame::hardware}},
+    {43, {"the GPU stopped a job's work after a fault of that job", XidBlame::application}},
+    {45, {"work was cleaned up after an earlier error or a kill", XidBlame::consequence}},
+    {48, {"an uncorrectable double-bit ECC error", XidBlame::hardware}},
+    {61, {"an internal microcontroller hit a breakpoint", XidBlame::driver}},
+    {62, {"an internal microcontroller halted", XidBlame::driver}},
+    {63, {"a faulty row or page of memory is being retired", XidBlame::hardware}},
+    {64, {"a faulty row or page of memory could not be retired", XidBlame::hardware}},
+    {74, {"an NVLink error", XidBlame::hardware}},
+    {79, {"the GPU has fallen off the bus", XidBlame::hardware}},
+    {92, {"a high rate of single-bit ECC errors", XidBlame::hardware}},
+    {94, {"a memory error, contained to the jobs that used that memory", XidBlame::hardware}},
+    {95, {"a memory error that could not be contained", XidBlame::hardware}},
+    {109, {"a context switch timed out", XidBlame::unknown}},
+    {119, {"the GPU's system processor did not answer in time", XidBlame::driver}},
+    {120, {"an error in the GPU's system processor", XidBlame::driver}},
+    {140, {"an ECC error that was not recovered", XidBlame::hardware}},
+    {154, {"the driver names the action needed to recover the GPU", XidBlame::consequence}},
+};
+
+template <class Value, std::size_t Size>
+Value look_up(const std::pair<int, Value> (&table)[Size], int code, Value otherwise = {}) {
+  const auto* found = std::ranges::find(table, code, &std::pair<int, Value>::first);
+  return found == std::end(table) ? otherwise : found->second;
+}
+
+}  // namespace
+
+std::string cuda_result_name(int result) {
+  if (result == 0) return "CUDA_SUCCESS";
+  const std::string_view name = look_up(result_names, result);
+  return name.empty() ? fmt::format("CUDA error {}", result) : fmt::format("CUDA_ERROR_{}", name);
+}
+
+bool is_ruinous(int result) { return !meaning_of_ruin(result).empty(); }
+std::string_view meaning_of_ruin(int result) { return look_up(ruins, result); }
+
+XidMeaning meaning_of_xid(int code) { return look_up(xids, code, {"see NVIDIA's Xid catalog"}); }
+
+std::string_view cuda_kind_name(CudaKind kind) {
+  constexpr std::string_view names[] = {
+      "nothing", "context",       "green context", "stream",        "event",          "module",        "kernel",
+      "graph",   "memory handle", "reservation",   "device memory", "managed memory", "pinned memory", "mapped memory"};
+  return names[static_cast<std::size_t>(kind)];
+}
+
+std::string kernel_name(std::string_view symbol) {
+  if (!symbol.starts_with("_Z")) return std::string(symbol);
+  const bool nested = symbol.starts_with("_ZN");
+  std::string_view rest = symbol.substr(nested ? 3 : 2);
+  std::string name;
+  while (name.empty() || nested) {
+    if (rest.starts_with('L')) rest.remove_prefix(1);  // internal linkage
+    std::size_t size = 0;
+    rest = {std::from_chars(rest.begin(), rest.end(), size).ptr, rest.end()};
+    if (size == 0 || rest.empty()) break;
+    const std::string_view scope = rest.substr(0, size);
+    if (!scope.starts_with("_GLOBAL__N")) name.append(name.empty() ? "" : "::").append(scope);
+    rest.remove_prefix(scope.size());
+  }
+  return name.empty() ? std::string(symbol) : name;
+}
+
+}  // namespace tracegpu
