@@ -97,7 +97,10 @@ __noinline int announce(__u64 news, __u64 name, __u64 registers) {
   __u64 now = bpf_ktime_get_ns();
   __u64 used = bpf_ringbuf_query(&announcements, BPF_RB_AVAIL_DATA);
   // The last half of the ring is for lifecycle calls.
-  if (news == TG_NEWS_NOTABLE && used > TG_CUDA_RING_SIZE / 2) return 0;
+  if (news == TG_NEWS_NOTABLE && used > TG_CUDA_RING_SIZE / 2) {
+    __sync_fetch_and_add(&lost_calls, 1);
+    return 0;
+  }
   bool wants_stack = news == TG_NEWS_RUIN || (news == TG_NEWS_LIFECYCLE && !recipe->hot &&
                                               recipe->verb != TG_CUDA_LOOK_UP && used < TG_CUDA_RING_SIZE / 4);
 

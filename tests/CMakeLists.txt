@@ -26,11 +26,12 @@ target_link_libraries(e2e PRIVATE base nlohmann_json::nlohmann_json GTest::gmock
 target_compile_definitions(e2e PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}" BUILD_DIR="${PROJECT_BINARY_DIR}")
 target_compile_options(e2e PRIVATE -O0)
 add_dependencies(e2e trace-gpu)
+add_subdirectory(cuda)
 include(GoogleTest)
-gtest_discover_tests(e2e PROPERTIES TIMEOUT 300 LABELS host)
+gtest_discover_tests(e2e TEST_FILTER -KernelLog.* PROPERTIES TIMEOUT 300 LABELS host)
 
 # The suites that face the kernel run again on each guest kernel, with the same binaries.
-set(guest_suites Crash Attach Files Descriptors)
+set(guest_suites Crash Attach Files Descriptors Uprobes KernelLog)
 list(TRANSFORM guest_suites APPEND ".*")
 list(JOIN guest_suites ":" guest_filter)
 foreach(kernel 5.10 6.1 6.12)

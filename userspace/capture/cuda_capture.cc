@@ -119,9 +119,28 @@ void CudaCapture::drain(Time now, bool last) {
     probes_->unfollow(pid);
     probes_->narrow();
   }
-  if (probes_) probes_->drain();
+  if (probes_) drain_probes();
   if (xids_) xids_->drain(now, pending_);
   if (xids_ && last) xids_->flush(now, pending_);
+}
+
+void CudaCapture::drain_probes() {
+  const std::size_t first = pending_.size();
+  probes_->drain();
+  std::erase_if(with_stacks_, [&](const auto& entry) { return entry.first.second < observed_; });
+  for (std::size_t i = first; i < pending_.size(); i++) {
+    const Event& event = pending_[i].event;
+    if (pending_[i].stack && injected_.contains(event.pid))
+      with_stacks_[{event.tid, event.time}] = std::get<CudaCall>(event.what);
+  }
+}
+
+// The probes on a call lie outside its callbacks.
+void CudaCapture::borrow_stack(CudaCall& call) const {
+  const auto next = with_stacks_.lower_bound({call.tid, call.began});
+  if (next == with_stacks_.end()) return;
+  const CudaCall& probed = next->second;
+  if (probed.tid == call.tid && probed.name == call.name && probed.began <= call.began) call.stack = probed.stack;
 }
 
 std::uint64_t CudaCapture::lost() const { return lost_in_segments_ + (probes_ ? probes_->lost() : 0); }
@@ -158,6 +177,10 @@ void CudaCapture::on_fork(const Event& event, const Forked& forked) {
     // The child of a subscriber goes on with its callbacks.
     if (subscribed_segment(event.pid, event.time) != nullptr) {
       child.told = parent->second.told;
+    } else if (child.driver.library && probes_->following_is_dear()) {
+      child.gaps = parent->second.gaps;
+      child.gaps.emplace_back("launches, copies and events were not seen until its first lifecycle call");
+      child.follow_at_first_call = true;
     } else {
       child.gaps = parent->second.gaps;
       follow(forked.child, child, event.time);
@@ -252,6 +275,9 @@ bool CudaCapture::observe(Captured& captured, std::vector<Event>& events) {
 
   if (is_cuda) {
     if (!admit(captured, job)) return false;
+    if (std::exchange(job.follow_at_first_call, false)) follow(event.pid, job, event.time);
+    auto* call = std::get_if<CudaCall>(&captured.event.what);
+    if (call != nullptr && captured.cupti_thread) borrow_stack(*call);
     tell_recorder(event.pid, job, event.time, events);
     if (log == nullptr) return true;
     // The launch that ruined the context may be any thread's.
@@ -289,10 +315,7 @@ bool CudaCapture::observe(Captured& captured, std::vector<Event>& events) {
 void CudaCapture::finish(std::vector<Event>& events) {
   for (auto& [pid, job] : jobs_) {
     tell_recorder(pid, job, Clock::now(), events);
-    if (!job.told) continue;
-    const std::size_t first = events.size();
-    add_logs(pid, job, Tid{}, Clock::now(), events);
-    for (std::size_t i = first; i < events.size(); i++) events[i].time = Clock::now();
+    if (job.told) add_logs(pid, job, Tid{}, Clock::now(), events);
   }
 }
 

@@ -49,6 +49,7 @@ class CudaCapture {
     std::string path;                        // of its libcuda
     Driver driver;
     std::vector<std::string> gaps;  // in what uprobes have seen
+    bool follow_at_first_call = false;
     std::optional<CudaRecorder> told;
   };
 
@@ -61,7 +62,9 @@ class CudaCapture {
   void on_fork(const Event& event, const Forked& forked);
   void follow(Pid pid, Job& job, Time since);
   void end_program(Pid pid, Time time);
+  void drain_probes();
   bool admit(Captured& captured, const Job& job);
+  void borrow_stack(CudaCall& call) const;
   void tell_recorder(Pid pid, Job& job, Time time, std::vector<Event>& events);
   // `only` is 0 for every living thread.
   void add_logs(Pid pid, const Job& job, Tid only, Time time, std::vector<Event>& events);
@@ -79,6 +82,8 @@ class CudaCapture {
   std::multimap<Pid, Injected> injected_;
   std::optional<XidLog> xids_;
   std::unordered_map<Pid, Job> jobs_;
+  // Lifecycle probes stay beside CUPTI, which has no stacks. These are theirs, by thread and time of return.
+  std::map<std::pair<Tid, Time>, CudaCall> with_stacks_;
   Time observed_;
   std::uint64_t lost_in_segments_ = 0;
 };

@@ -119,6 +119,7 @@ std::shared_ptr<CudaProbes::Library> CudaProbes::probe(Fd file) {
   if (skeleton_->bss->narrowed == 0) attach(*library, true, Pid{}, library->hot);
   library->since = Clock::now();
   libraries_.push_back(library);
+  if (!multi_) kept_.push_back(library);
   return library;
 }
 
@@ -155,6 +156,8 @@ bool CudaProbes::follow(Pid pid, const std::shared_ptr<Library>& library) {
   if (skeleton_->bss->narrowed != 0) attach_to_one(pid, followed);
   return skeleton_->bss->narrowed == 0;
 }
+
+bool CudaProbes::following_is_dear() const { return !multi_ && skeleton_->bss->narrowed != 0; }
 
 void CudaProbes::unfollow(Pid pid) {
   if (auto followed = followed_.extract(pid)) uprobes_.detach(std::move(followed.mapped().links));

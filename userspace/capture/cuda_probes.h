@@ -33,6 +33,8 @@ class CudaProbes {
 
   // Records the hot calls of this process from now on. False if they have not been until now.
   bool follow(Pid pid, const std::shared_ptr<Library>& library);
+  // Whether that would take a perf event for each hot call, which is too dear for every forked child.
+  bool following_is_dear() const;
   void unfollow(Pid pid);
   void narrow();
 
@@ -66,6 +68,8 @@ class CudaProbes {
   std::shared_ptr<cuda_bpf> skeleton_;
   std::shared_ptr<ring_buffer> ring_;
   std::vector<std::weak_ptr<Library>> libraries_;
+  // Perf events take many seconds to go, and a library that was probed again meanwhile would show each call twice.
+  std::vector<std::shared_ptr<Library>> kept_;
   std::map<Pid, Followed> followed_;
   int budget_ = 0;
   std::uint64_t last_stack_ = std::uint64_t{1} << 48;  // clear of the decoder's ids

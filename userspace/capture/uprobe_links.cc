@@ -1,6 +1,7 @@
 #include "capture/uprobe_links.h"
 
 #include <bpf/bpf.h>
+#include <fcntl.h>
 #include <fmt/core.h>
 #include <linux/filter.h>
 #include <linux/perf_event.h>
@@ -71,7 +72,9 @@ int in_child(Body body) {
 
 // The last holder of a descriptor is the one that waits.
 void close_elsewhere(Links links) {
-  Pipe ours_are_closed = make_pipe();
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) return;
+  const Pipe ours_are_closed{Fd(ends[0]), Fd(ends[1])};
   std::vector<int> kept{ours_are_closed.read.get()};
   for (const Fd& link : links) kept.push_back(link.get());
   std::ranges::sort(kept);
@@ -111,8 +114,10 @@ bool return_probes_are_safe() {
   constexpr long uretprobe = 335;
   const auto call = [] {
     // Outside the kernel's trampoline, the call raises SIGILL or fails.
-    static_cast<void>(signal(SIGILL, [](int) { _exit(reached); }));
+    static volatile sig_atomic_t raised = 0;
+    static_cast<void>(signal(SIGILL, [](int) { raised = 1; }));
     syscall(uretprobe);
+    if (raised != 0) return reached;
     return errno == ENOSYS ? no_such_call : errno == EPERM ? filtered : reached;
   };
   const auto call_under_filter = [&] {

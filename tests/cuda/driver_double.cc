@@ -1,0 +1,334 @@
+// A strict double of libcuda with two devices. It gives freed handles out again, crashes on a destroyed stream, refuses
+// a forked child, and aborts if it is called from a callback. Its handles are the same in every run.
+// A kernel named *bad_store* ruins its context, and one named *spin* never ends.
+#include <dlfcn.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cstdlib>
+#include <cstring>
+#include <mutex>
+#include <vector>
+
+#include "double.h"
+
+struct CUctx_st {
+  int device;
+  CUresult pending;  // of a kernel that has not been waited for
+  CUresult sticky;
+  bool spinning;
+};
+
+struct CUstream_st {
+  CUctx_st* context;  // null once it is destroyed
+  bool capturing;
+};
+
+struct CUfunc_st {
+  char name[128];
+};
+
+struct CUevent_st {
+  bool live;
+};
+
+namespace {
+
+struct Handles {
+  CUctx_st contexts[8];
+  CUstream_st streams[64];
+  CUfunc_st functions[16];
+  CUevent_st events[16];
+  char module;
+};
+
+char* reserve(std::uintptr_t address, std::size_t size, int protection) {
+  void* wanted = reinterpret_cast<void*>(address);
+  const int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE;
+  if (mmap(wanted, size, protection, flags, -1, 0) != wanted) abort();
+  return static_cast<char*>(wanted);
+}
+
+Handles* handles;
+char* next_device_memory;
+char* next_host_memory;
+int functions_made = 0;
+int contexts_made = 2;  // the first two are primary
+CUmemGenericAllocationHandle last_memory_handle = 0x5000;
+std::atomic<pid_t> initialized_in = 0;
+bool forked = false;
+std::mutex lock;
+std::atomic<DoubleHook> hook;
+thread_local bool in_callback = false;
+thread_local std::vector<CUcontext> contexts;
+
+CUcontext current() { return contexts.empty() || forked ? nullptr : contexts.back(); }
+
+bool call_back(CUpti_CallbackId id, CUpti_CallbackData data, bool is_launch) {
+  const DoubleHook deliver = hook;
+  if (deliver == nullptr) return false;
+  data.context = current();
+  in_callback = true;
+  const bool delivered = deliver(id, data, is_launch);
+  in_callback = false;
+  return delivered;
+}
+
+template <class Parameters, class Body>
+CUresult run(CUpti_CallbackId id, const char* name, Parameters parameters, CUfunction kernel, Body body) {
+  if (in_callback) abort();
+  CUresult result = CUDA_ERROR_UNKNOWN;
+  CUpti_CallbackData data{CUPTI_API_ENTER, name, &parameters, &result, kernel != nullptr ? kernel->name : nullptr};
+  const bool entered = call_back(id, data, kernel != nullptr);
+  const bool usable = id == CUPTI_DRIVER_TRACE_CBID_cuInit || (initialized_in != 0 && !forked);
+  result = usable ? body() : CUDA_ERROR_NOT_INITIALIZED;
+  data.callbackSite = CUPTI_API_EXIT;
+  if (entered) call_back(id, data, kernel != nullptr);
+  explicit_bzero(&parameters, sizeof(parameters));
+  return result;
+}
+
+// Does `work` in the current context, unless there is none or it is ruined.
+template <class Work>
+auto in_context(Work work) {
+  return [=] {
+    if (current() == nullptr) return CUDA_ERROR_INVALID_CONTEXT;
+    if (current()->sticky != CUDA_SUCCESS) return current()->sticky;
+    const std::lock_guard hold(lock);
+    work();
+    return CUDA_SUCCESS;
+  };
+}
+
+template <class Work>
+auto anywhere(Work work) {
+  return [=] {
+    const std::lock_guard hold(lock);
+    work();
+    return CUDA_SUCCESS;
+  };
+}
+
+bool is_default(CUstream stream) { return stream <= CU_STREAM_PER_THREAD; }
+
+// Reads through the stream's context, as the real driver does.
+__attribute__((noinline)) CUcontext context_of(CUstream stream) {
+  if (is_default(stream)) return current();
+  static_cast<void>(*static_cast<volatile int*>(&stream->context->device));
+  return stream->context;
+}
+
+void launch(CUfunction kernel, CUstream stream) {
+  CUcontext context = context_of(stream);
+  if (!is_default(stream) && stream->capturing) return;
+  if (strstr(kernel->name, "bad_store") != nullptr) context->pending = CUDA_ERROR_ILLEGAL_ADDRESS;
+  if (strstr(kernel->name, "spin") != nullptr) context->spinning = true;
+}
+
+CUresult wait_for(CUcontext context) {
+  if (context == nullptr) return CUDA_ERROR_INVALID_CONTEXT;
+  while (context->spinning) pause();
+  return context->sticky = context->pending;
+}
+
+CUdeviceptr device_memory(std::size_t size) {
+  constexpr std::size_t granule = 2 << 20;
+  const auto address = reinterpret_cast<CUdeviceptr>(next_device_memory);
+  next_device_memory += (size + granule - 1) / granule * granule;
+  return address;
+}
+
+// The real driver does this in every process that calls cuInit, a forked child too.
+CUresult initialize() {
+  if (initialized_in == getpid()) return CUDA_SUCCESS;
+  const char* path = getenv("CUDA_INJECTION64_PATH");
+  void* library = path != nullptr ? dlopen(path, RTLD_NOW) : nullptr;
+  if (void* entry = library != nullptr ? dlsym(library, "InitializeInjection") : nullptr)
+    reinterpret_cast<int (*)()>(entry)();
+  if (forked) return CUDA_ERROR_NOT_INITIALIZED;
+  handles = reinterpret_cast<Handles*>(reserve(0x2000'0000'0000, sizeof(Handles), PROT_READ | PROT_WRITE));
+  handles->contexts[1].device = 1;
+  next_host_memory = reserve(0x2100'0000'0000, 1 << 30, PROT_READ | PROT_WRITE);
+  next_device_memory = reserve(0x3000'0000'0000, std::size_t{1} << 34, PROT_NONE);
+  pthread_atfork(nullptr, nullptr, [] { forked = true; });
+  initialized_in = getpid();
+  return CUDA_SUCCESS;
+}
+
+}  // namespace
+
+#define LIST(...) __VA_ARGS__
+#define CALL(name, arguments, body) \
+  return run(CUPTI_DRIVER_TRACE_CBID_##name, #name, name##_params{LIST arguments}, nullptr, body)
+#define LAUNCH(name, arguments, kernel, stream)                                            \
+  return run(CUPTI_DRIVER_TRACE_CBID_##name, #name, name##_params{LIST arguments}, kernel, \
+             in_context([=] { launch(kernel, stream); }))
+
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name, readability-non-const-parameter)
+void double_set_hook(DoubleHook new_hook) { hook = new_hook; }
+
+CUresult cuInit(unsigned flags) { CALL(cuInit, (flags), initialize); }
+
+CUresult cuDeviceGetCount(int* count) {
+  CALL(cuDeviceGetCount, (count), anywhere([=] { *count = 2; }));
+}
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext* out, CUdevice device) {
+  CALL(cuDevicePrimaryCtxRetain, (out, device), anywhere([=] { *out = &handles->contexts[device]; }));
+}
+
+CUresult cuCtxCreate_v4(CUcontext* out, CUctxCreateParams* options, unsigned flags, CUdevice device) {
+  CALL(cuCtxCreate_v4, (out, options, flags, device), anywhere([=] {
+         *out = &(handles->contexts[contexts_made++] = {device});
+         contexts.push_back(*out);
+       }));
+}
+
+CUresult cuCtxDestroy_v2(CUcontext context) {
+  CALL(cuCtxDestroy_v2, (context), anywhere([=] {
+         if (current() == context) contexts.pop_back();
+       }));
+}
+
+CUresult cuCtxSetCurrent(CUcontext context) {
+  CALL(cuCtxSetCurrent, (context), anywhere([=] {
+         if (!contexts.empty()) contexts.pop_back();
+         if (context != nullptr) contexts.push_back(context);
+       }));
+}
+
+CUresult cuCtxPushCurrent_v2(CUcontext context) {
+  CALL(cuCtxPushCurrent_v2, (context), anywhere([=] { contexts.push_back(context); }));
+}
+
+CUresult cuCtxPopCurrent_v2(CUcontext* out) {
+  CALL(cuCtxPopCurrent_v2, (out), anywhere([=] {
+         *out = contexts.back();
+         contexts.pop_back();
+       }));
+}
+
+CUresult cuStreamCreate(CUstream* out, unsigned flags) {
+  CALL(cuStreamCreate, (out, flags), in_context([=] {
+         for (*out = handles->streams; (*out)->context != nullptr;) ++*out;
+         **out = {current()};
+       }));
+}
+
+CUresult cuStreamDestroy_v2(CUstream stream) {
+  CALL(cuStreamDestroy_v2, (stream), in_context([=] { *stream = {}; }));
+}
+
+CUresult cuStreamSynchronize(CUstream stream) {
+  CALL(cuStreamSynchronize, (stream), [=] { return wait_for(context_of(stream)); });
+}
+
+CUresult cuCtxSynchronize_v2(CUcontext context) {
+  CALL(cuCtxSynchronize_v2, (context), [=] { return wait_for(context); });
+}
+
+CUresult cuStreamQuery(CUstream stream) {
+  CALL(cuStreamQuery, (stream),
+       [=] { return context_of(stream)->spinning ? CUDA_ERROR_NOT_READY : wait_for(context_of(stream)); });
+}
+
+CUresult cuStreamBeginCapture_v2(CUstream stream, CUstreamCaptureMode mode) {
+  CALL(cuStreamBeginCapture_v2, (stream, mode), in_context([=] { stream->capturing = true; }));
+}
+
+CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) {
+  CALL(cuStreamEndCapture, (stream, graph), in_context([=] { stream->capturing = false; }));
+}
+
+CUresult cuEventCreate(CUevent* out, unsigned flags) {
+  CALL(cuEventCreate, (out, flags), in_context([=] {
+         for (*out = handles->events; (*out)->live;) ++*out;
+         (*out)->live = true;
+       }));
+}
+
+CUresult cuEventDestroy_v2(CUevent event) {
+  CALL(cuEventDestroy_v2, (event), in_context([=] { event->live = false; }));
+}
+
+CUresult cuEventRecord(CUevent event, CUstream stream) {
+  CALL(cuEventRecord, (event, stream), in_context([=] { context_of(stream); }));
+}
+
+CUresult cuModuleLoadData(CUmodule* out, const void* image) {
+  CALL(cuModuleLoadData, (out, image), in_context([=] { *out = reinterpret_cast<CUmodule>(&handles->module); }));
+}
+
+CUresult cuModuleGetFunction(CUfunction* out, CUmodule module, const char* name) {
+  CALL(cuModuleGetFunction, (out, module, name), in_context([=] {
+         *out = &handles->functions[functions_made++];
+         strncpy((*out)->name, name, sizeof((*out)->name) - 1);
+       }));
+}
+
+CUresult cuLaunchKernel(CUfunction kernel, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by, unsigned bz,
+                        unsigned shared, CUstream stream, void** arguments, void** extra) {
+  LAUNCH(cuLaunchKernel, (kernel, gx, gy, gz, bx, by, bz, shared, stream, arguments, extra), kernel, stream);
+}
+
+CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction kernel, void** arguments, void** extra) {
+  LAUNCH(cuLaunchKernelEx, (config, kernel, arguments, extra), kernel, config->hStream);
+}
+
+CUresult cuMemAlloc_v2(CUdeviceptr* out, size_t size) {
+  CALL(cuMemAlloc_v2, (out, size), in_context([=] { *out = device_memory(size); }));
+}
+
+CUresult cuMemFree_v2(CUdeviceptr address) {
+  CALL(cuMemFree_v2, (address), in_context([] {}));
+}
+
+CUresult cuMemHostAlloc(void** out, size_t size, unsigned flags) {
+  CALL(cuMemHostAlloc, (out, size, flags), in_context([=] {
+         *out = next_host_memory;
+         next_host_memory += size;
+       }));
+}
+
+CUresult cuMemcpyHtoDAsync_v2(CUdeviceptr to, const void* from, size_t size, CUstream stream) {
+  CALL(cuMemcpyHtoDAsync_v2, (to, from, size, stream), in_context([=] { context_of(stream); }));
+}
+
+CUresult cuMemCreate(CUmemGenericAllocationHandle* out, size_t size, const CUmemAllocationProp* properties,
+                     unsigned long long flags) {
+  CALL(cuMemCreate, (out, size, properties, flags), anywhere([=] { *out = ++last_memory_handle; }));
+}
+
+CUresult cuMemAddressReserve(CUdeviceptr* out, size_t size, size_t alignment, CUdeviceptr hint,
+                             unsigned long long flags) {
+  CALL(cuMemAddressReserve, (out, size, alignment, hint, flags), anywhere([=] { *out = device_memory(size); }));
+}
+
+CUresult cuMemMap(CUdeviceptr address, size_t size, size_t offset, CUmemGenericAllocationHandle handle,
+                  unsigned long long flags) {
+  CALL(cuMemMap, (address, size, offset, handle, flags), anywhere([] {}));
+}
+
+CUresult cuMemExportToShareableHandle(void* out, CUmemGenericAllocationHandle handle, CUmemAllocationHandleType type,
+                                      unsigned long long flags) {
+  CALL(cuMemExportToShareableHandle, (out, handle, type, flags),
+       anywhere([=] { *static_cast<int*>(out) = memfd_create("double", MFD_CLOEXEC); }));
+}
+
+CUresult cuMemImportFromShareableHandle(CUmemGenericAllocationHandle* out, void* shared,
+                                        CUmemAllocationHandleType type) {
+  CALL(cuMemImportFromShareableHandle, (out, shared, type), anywhere([=] { *out = 0x1000 + ++last_memory_handle; }));
+}
+
+CUresult cuIpcGetMemHandle(CUipcMemHandle* out, CUdeviceptr address) {
+  CALL(cuIpcGetMemHandle, (out, address), in_context([=] {
+         *out = {};
+         memcpy(out->reserved + 40, &address, sizeof(address));
+       }));
+}
+
+CUresult cuIpcOpenMemHandle_v2(CUdeviceptr* out, CUipcMemHandle handle, unsigned flags) {
+  CALL(cuIpcOpenMemHandle_v2, (out, handle, flags), in_context([=] { *out = device_memory(1); }));
+}
+// NOLINTEND(readability-inconsistent-declaration-parameter-name, readability-non-const-parameter)
