@@ -3,6 +3,8 @@
 
 #include <linux/types.h>
 
+#include "probes/python_layout.h"
+
 enum {
   TG_PAGE_SIZE = 4096,
   TG_NAME_SIZE = 16,
@@ -34,6 +36,8 @@ enum tg_kind {
   TG_FILE,
   TG_TRANSFER,
   TG_DESCRIPTOR_TABLE,
+  TG_PYTHON_STATE,
+  TG_PYTHON_FRAME,
 };
 
 // Each way to lose data has a counter of its own.
@@ -316,6 +320,60 @@ struct tg_descriptor_table {
   __u32 limit;
   __u32 open;
   __u32 kinds[TG_FILE_KINDS];
+};
+
+// Where one process has its interpreter.
+struct tg_interpreter {
+  __u64 runtime;
+  __u64 code_type;
+  struct tg_python_layout layout;
+};
+
+enum { TG_PYTHON_DEPTH = 1024 };
+
+enum tg_python_end {
+  TG_PYTHON_WHOLE,
+  TG_PYTHON_TOO_DEEP,
+  TG_PYTHON_NO_ROOM,
+  TG_PYTHON_BROKEN,
+};
+
+// It comes before its frames, and both have the header of the stack that they belong to.
+struct tg_python_state {
+  struct tg_header header;
+  __u64 gil;
+  __u64 c_frame;
+  __u32 gil_size;
+  __u32 previous_c_frame;
+  __u32 minor;
+  __u32 end;
+  __u8 holds_gil;
+  __u8 collecting;
+  __u8 finalizing;
+};
+
+// Bytes that do not fit their place in the record are in the stack's TG_PAGE records.
+struct tg_python_bytes {
+  __u64 address;
+  __u32 size;
+  __u32 width;  // of a character; 0 if it could not be read
+};
+
+struct tg_python_frame {
+  struct tg_header header;
+  __u64 address;
+  __u8 is_shim;
+  __u8 is_entry;
+  __u8 has_code;  // the rest is set only if so
+  __u8 whole_table;
+  __s32 instruction;
+  __s32 first_line;
+  struct tg_python_bytes name;
+  struct tg_python_bytes file;
+  struct tg_python_bytes table;
+  __u8 name_bytes[80];
+  __u8 file_bytes[176];
+  __u8 table_bytes[512];
 };
 
 // Set between open and load.

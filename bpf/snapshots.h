@@ -1,7 +1,7 @@
 // Copies of a thread's registers and stack, taken while its process runs on.
 #pragma once
 
-#include "rings.h"
+#include "python.h"
 
 enum {
   MIN_THREAD_SHARE = 8 << 10,
@@ -9,6 +9,7 @@ enum {
   LOOK_THREADS = 1024,
   LOOK_STACKS = 24,
   LOOK_STACK_SIZE = 16 << 10,
+  LOOK_PYTHON_DEPTH = 64,
 };
 
 // Where the stack that holds `sp` ends, as far as the kernel can tell. glibc and musl put a thread's descriptor at the
@@ -41,6 +42,10 @@ static __always_inline void write_thread_state(struct task_struct* task, enum tg
   struct tg_header header = {.time = time, .kind = TG_THREAD_STATE, .pid = current_pid(), .tid = tid_of(task)};
   __u64 sp = register_at((__u64)registers, REG_SP);
   int outcome = copy_stack((__u64)task, packed_ids(&header), time, sp, limit);
+  if (outcome == TG_STACK_WHOLE || outcome == TG_STACK_CUT) {
+    __u32 depth = moment == TG_BESIDE_FAULT ? LOOK_PYTHON_DEPTH : TG_PYTHON_DEPTH;
+    write_python_stack(FAILURE, packed_ids(&header), time, thread_pointer(task), depth);
+  }
 
   struct tg_thread_state* record = reserve(FAILURE, sizeof(*record));
   if (!record) return;

@@ -5,6 +5,8 @@
 
 enum {
   FORK_STACK_SIZE = 2 * TG_PAGE_SIZE,
+  FORK_PYTHON_DEPTH = 64,
+  THREAD_PYTHON_DEPTH = 16,
   ARGUMENTS_SIZE = TG_PAGE_SIZE,
   ENVIRONMENT_SIZE = 32 * TG_PAGE_SIZE,
 };
@@ -29,6 +31,11 @@ int BPF_PROG(task_created, struct task_struct* creator, struct task_struct* chil
       copy_pages(ROUTINE, packed_ids(&header), header.time, sp + TG_SHORT_STACK_SIZE, end);
     }
   }
+  if (creator_traced && interpreter_of(pid)) {
+    if (!is_thread) inherit_interpreter(pid, pid_of(child));
+    write_python_stack(ROUTINE, packed_ids(&header), header.time, thread_pointer(creator),
+                       is_thread ? THREAD_PYTHON_DEPTH : FORK_PYTHON_DEPTH);
+  }
   struct tg_task_created* record = reserve(is_thread ? ROUTINE : LIFECYCLE, sizeof(*record));
   if (!record) return 0;
   record->header = header;
@@ -50,6 +57,7 @@ int BPF_PROG(program_started, struct task_struct* task, int old_tid, struct linu
   if (process->has_faulted) bpf_map_delete_elem(&open_faults, &header.tid);
   process->has_faulted = 0;
   process->has_execed = 1;
+  forget_interpreter(pid);
 
   __u64 start = task->mm->arg_start;
   __u64 middle = task->mm->arg_end;
@@ -102,6 +110,7 @@ int BPF_PROG(task_exited, struct task_struct* task) {
   // A process ends with its last thread, which need not be the leader.
   struct signal_struct* group = task->signal;
   bool last = group->live.counter == 0 && stop_tracing(pid);
+  if (last) forget_interpreter(pid);
   __u32 status = task->exit_code;
   if (last) status = group->flags & SIGNAL_GROUP_EXIT ? group->group_exit_code : task->group_leader->exit_code;
 

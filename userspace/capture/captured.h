@@ -28,6 +28,7 @@ struct Captured {
   // The thread pointer, in an event from CUPTI: its tid is that of the job's own pid namespace.
   std::optional<Address> cupti_thread;
   std::shared_ptr<const MessageMark> message;
+  std::shared_ptr<const CodeFile> file;  // of a mapping of code, once the tracker has opened it
 };
 
 }  // namespace tracegpu

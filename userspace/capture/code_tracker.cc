@@ -104,12 +104,13 @@ bool CodeTracker::observe(Captured& captured) {
   return true;
 }
 
-void CodeTracker::on_mapping(Code& code, const Captured& captured, const Mapping& mapping) {
+void CodeTracker::on_mapping(Code& code, Captured& captured, const Mapping& mapping) {
   const bool executable = mapping.protection.size() > 2 && mapping.protection[2] == 'x';
   HeldFile held;
   if (executable && mapping.inode != 0) {
     const Time mapped = mapping.older_than_trace ? code.started : captured.event.time;
     held = files_.open({captured.event.tid, mapping, captured.device, mapped, code.view.get()});
+    captured.file = held.file;
   } else if (executable && mapping.path == "[vdso]") {
     held.file = std::make_shared<CodeFile>();
     held.file->path = mapping.path;

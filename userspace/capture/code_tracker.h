@@ -50,7 +50,7 @@ class CodeTracker {
     std::string build_id;
   };
 
-  void on_mapping(Code& code, const Captured& captured, const Mapping& mapping);
+  void on_mapping(Code& code, Captured& captured, const Mapping& mapping);
   void on_exit(Pid pid, Code& code);
   void adopt_view(Pid pid, Code& code, Time time);
 

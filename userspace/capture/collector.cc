@@ -17,6 +17,7 @@
 #include "capture/kernel_programs.h"
 #include "capture/mapping_feed.h"
 #include "capture/proc_files.h"
+#include "capture/python_finder.h"
 #include "capture/transfer_pairing.h"
 #include "timeline/cuda_codes.h"
 
@@ -238,7 +239,9 @@ class Collector::Sources final : public DecoderListener {
         later.push_back(std::move(captured));
       } else if (code_.observe(captured) && cuda_.observe(captured, events)) {
         pairing_.observe(captured);
+        auto interpreter = python_.observe(captured);
         events.push_back(std::move(captured.event));
+        if (interpreter) events.push_back(std::move(*interpreter));
       }
     }
     pending_.clear();
@@ -253,6 +256,7 @@ class Collector::Sources final : public DecoderListener {
   TransferPairing pairing_;
   Features features_;
   KernelPrograms programs_;
+  PythonFinder python_{programs_};
   std::optional<MappingFeed> mappings_;
   Fd wakeups_;
   CudaCapture cuda_;

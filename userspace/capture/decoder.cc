@@ -85,6 +85,10 @@ void Decoder::decode(std::string_view record) {
       return on(as<tg_thread_state>(record));
     case TG_MEMORY_CALL:
       return on(as<tg_memory_call>(record), record.size() == sizeof(tg_memory_call));
+    case TG_PYTHON_STATE:
+      return python_.on(as<tg_python_state>(record));
+    case TG_PYTHON_FRAME:
+      return python_.on(as<tg_python_frame>(record));
     case TG_FILE:
       return transfers_.on(as<tg_file>(record));
     case TG_TRANSFER:
@@ -225,6 +229,8 @@ void Decoder::on(const tg_thread_state& record) {
     snapshot.state = snapshot.syscall && !snapshot.syscall->name.starts_with("exit") ? "sleeping" : "running";
   if (record.stack_outcome != TG_STACK_SKIPPED) {
     snapshot.stack = make_stack(record.registers, take_pages(record.header), why_short(record.stack_outcome));
+    const bool in_futex = snapshot.syscall && snapshot.syscall->name == "futex";
+    python_.complete(record.header, *unclaimed_stack_, in_futex ? snapshot.syscall->arguments[0] : Address{});
   }
   add(record.header, ThreadSeen{name_in(record.name), std::move(snapshot)});
 }
@@ -267,6 +273,7 @@ std::vector<MemoryCopy> Decoder::take_pages(const tg_header& header) {
 
 void Decoder::forget_pages_before(Time time) {
   transfers_.forget_files_before(time);
+  python_.forget_before(time);
   pages_.erase(pages_.begin(), pages_.lower_bound({std::max<std::int64_t>(time.time_since_epoch().count(), 0), 0}));
 }
 
@@ -280,7 +287,9 @@ StackRef Decoder::make_stack(const tg_header& header, const tg_short_stack& stac
   auto memory = take_pages(header);
   if (stack.size == 0) return {};
   memory.push_back({arch::sp(stack.registers), std::string(as_bytes(stack.bytes, stack.size))});
-  return make_stack(stack.registers, std::move(memory), "top only");
+  StackRef made = make_stack(stack.registers, std::move(memory), "top only");
+  python_.complete(header, *unclaimed_stack_);
+  return made;
 }
 
 }  // namespace tracegpu

@@ -130,6 +130,10 @@ bool KernelPrograms::traces_any() const {
   return bpf_map_get_next_key(bpf_map__fd(skeleton_->maps.traced), nullptr, &first) == 0;
 }
 
+void KernelPrograms::set_interpreter(Pid pid, const tg_interpreter& interpreter) {
+  if (traces(pid)) bpf_map_update_elem(bpf_map__fd(skeleton_->maps.interpreters), &pid, &interpreter, BPF_ANY);
+}
+
 std::string KernelPrograms::scan() const {
   const Fd iterator(bpf_iter_create(bpf_link__fd(skeleton_->links.scan_tasks)));
   auto records = iterator ? read_to_end(iterator.get()) : std::nullopt;

@@ -14,6 +14,7 @@
 struct tracer_bpf;
 struct ring_buffer;
 struct tg_settings;
+struct tg_interpreter;
 
 namespace tracegpu {
 
@@ -41,6 +42,7 @@ class KernelPrograms {
   void forget(Pid pid);
   bool traces(Pid pid) const;
   bool traces_any() const;
+  void set_interpreter(Pid pid, const tg_interpreter& interpreter);
 
   // One pass of the task iterator: tg_task_found records.
   std::string scan() const;

@@ -12,9 +12,10 @@ inline constexpr std::string_view event_names[] = {
     "exit",  "map",           "unmap",        "fork-advice", "signal",         "signal-taken", "oom-kill",
     "fault", "fault-mapping", "thread-seen",  "stack",       "lost",           "checkpoint",   "process-state",
     "end",   "fds-sent",      "fds-received", "fd-table",    "cuda-recorder",  "cuda-call",    "cuda-thread",
-    "xid"};
+    "xid",   "python"};
 static_assert(std::size(event_names) == std::variant_size_v<Event::What>);
 
+TG_NAMES(FrameKind, "native", "interpreter", "python");
 TG_NAMES(Removal, "munmap", "mremap", "brk", "fork");
 TG_NAMES(SignalFate, "queued", "merged", "ignored", "dropped", "handled", "defaulted");
 TG_NAMES(Moment, "fault", "beside-fault", "end", "trace-end", "fd-loss");
@@ -23,8 +24,10 @@ TG_NAMES(Drop, "none", "limit", "buffer-too-small", "no-buffer", "socket-closed"
 TG_FIELDS(MissingFeature, name, effect);
 TG_FIELDS(Header, tool_version, host, kernel, architecture, target, started, wall_clock_ns, hooks, missing);
 
-TG_FIELDS(Frame, address, function, module, build_id, offset, file, line, inlined, signal_frame, note);
-TG_FIELDS(Stack, frames, cut);
+TG_FIELDS(Frame, address, function, module, build_id, offset, file, line, inlined, signal_frame, note, kind);
+TG_FIELDS(PythonState, holds_gil, waits_for_gil, collecting, finalizing);
+TG_FIELDS(Interpreter, version, why_unreadable);
+TG_FIELDS(Stack, frames, cut, python);
 TG_FIELDS(Range, start, end);
 TG_FIELDS(Mapping, range, protection, path, offset, inode, since, older_than_trace);
 TG_FIELDS(Unmapping, range, how, time, pid, tid, stack, was);
@@ -55,8 +58,8 @@ TG_FIELDS(DescriptorLoss, time, tid, transfer, first_offered, first_dropped, tab
 TG_FIELDS(ReceivedMemory, transfer, time, from, inode, name);
 TG_FIELDS(Exit, time, wait_status);
 TG_FIELDS(ProcessKey, pid, started);
-TG_FIELDS(Process, key, inner_pid, parent, root, found, name, program, executed, fork, threads, ended_threads, memory,
-          signals, descriptors, descriptor_loss, received_memory, oom_kill, exit, cuda);
+TG_FIELDS(Process, key, inner_pid, parent, root, found, name, program, interpreter, executed, fork, threads,
+          ended_threads, memory, signals, descriptors, descriptor_loss, received_memory, oom_kill, exit, cuda);
 
 TG_FIELDS(Forked, child, inner_pid, parent, name, origin, shares_memory, parent_threads);
 TG_FIELDS(ProcessFound, started, inner_pid, parent, name, program);

@@ -16,13 +16,13 @@ Json to_json(const Actor* actor) {
 }
 
 Json to_json(const Frame& frame) {
-  return {{"kind", "native"},
+  return {{"kind", frame.kind == FrameKind::python ? "python" : "native"},
           {"function", or_null(frame.function)},
           {"module", or_null(frame.module)},
           {"offset", or_null(frame.offset)},
           {"file", or_null(frame.file)},
           {"line", frame.line > 0 ? Json(frame.line) : Json()},
-          {"address", hex(frame.address)},
+          {"address", frame.kind == FrameKind::python ? Json() : Json(hex(frame.address))},
           {"build_id", or_null(frame.build_id)},
           {"inlined", frame.inlined},
           {"note", or_null(frame.note)}};
@@ -39,6 +39,22 @@ Json to_json(const Mapping* mapping) {
           {"protection", mapping->protection},
           {"path", or_null(mapping->path)},
           {"older_than_trace", mapping->older_than_trace}};
+}
+
+Json gil_of(const ThreadView& view) {
+  const PythonState state = view.stack != nullptr ? view.stack->python.value_or(PythonState{}) : PythonState{};
+  return state.holds_gil ? Json("holds") : state.waits_for_gil ? Json("waits") : Json();
+}
+
+Json python(const Process& process, const std::vector<ThreadView>& threads) {
+  if (!process.interpreter) return {};
+  const PythonView view = view_python(process, threads);
+  const bool known = view.why_no_frames.empty();
+  return {{"version", process.interpreter->version},
+          {"why_no_frames", or_null(view.why_no_frames)},
+          {"gil_holder", view.gil_holder != nullptr ? Json(view.gil_holder->tid) : Json()},
+          {"collecting", known ? Json(view.collecting) : Json()},
+          {"finalizing", known ? Json(view.finalizing) : Json()}};
 }
 
 Json process_fields(const Process& process) {
@@ -77,6 +93,7 @@ class TimelineJson {
         {"threads", threads(*incident.process, view_threads(timeline_, incident), incident.time)},
         {"cuda", cuda_process_json(timeline_, *incident.process, incident.time, incident.address())},
         {"cuda_error", cuda_error_json(timeline_, incident)},
+        {"python", python(*incident.process, view_threads(timeline_, incident))},
         {"findings", Json::array()},
         {"consequences", array_of(incident.consequences, [&](const Consequence& c) { return consequence(c); })},
     });
@@ -128,6 +145,7 @@ class TimelineJson {
                   {"crashed", view.crashed},
                   {"state", snapshot != nullptr ? Json(snapshot->state) : Json()},
                   {"syscall", in_syscall ? Json(snapshot->syscall->name) : Json()},
+                  {"gil", gil_of(view)},
                   {"age_s", seconds(time - view.thread->origin.started)},
                   {"older_than_trace", view.thread->origin.older_than_trace},
                   {"creator", creator(view.thread->origin)},

@@ -66,8 +66,9 @@ void write_incident(Page& page, const Timeline& timeline, const Incident& incide
   if (incident.signal != 0) write_fault(page, timeline, incident);
   if (incident.ruin != nullptr) write_cuda_error(page, timeline, incident);
   write_descriptor_state(page, timeline, incident);
-  page.gap();
   const std::vector<ThreadView> threads = view_threads(timeline, incident);
+  write_python_state(page, *incident.process, threads);
+  page.gap();
   if (incident.ruin == nullptr) write_threads(page, timeline, threads, incident.time);
   write_cuda(page, timeline, *incident.process, threads, incident.time, incident.address());
   page.gap();

@@ -6,6 +6,7 @@
 #include <span>
 
 #include "base/text.h"
+#include "render/text_stack.h"
 #include "render/text_threads.h"
 #include "timeline/cuda_codes.h"
 #include "timeline/cuda_view.h"

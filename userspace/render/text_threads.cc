@@ -6,6 +6,7 @@
 #include <set>
 
 #include "base/text.h"
+#include "render/text_stack.h"
 #include "timeline/fault_site.h"
 #include "timeline/signals.h"
 
@@ -18,51 +19,7 @@ constexpr std::size_t crashed_lines = 16;
 constexpr std::size_t sibling_lines = 7;
 constexpr std::size_t most_groups = 4;
 
-struct Row {
-  std::string name;
-  std::string place;  // empty for a remark
-  std::size_t frames = 1;
-};
-
-Row row_of(const Frame& frame, bool all) {
-  Row row{frame.function.empty() ? "??" : all ? frame.function : short_name(frame), place_of(frame)};
-  if (all && !frame.module.empty() && frame.offset) {
-    const std::string module = fmt::format("{}+{}", frame.module, hex(*frame.offset));
-    row.place = frame.file.empty() ? module : fmt::format("{}:{}  {}", frame.file, frame.line, module);
-  }
-  if (frame.inlined) row.place += " (inlined)";
-  if (!frame.note.empty()) row.place += fmt::format(" ({})", frame.note);
-  if (frame.note.starts_with("no names") && !frame.build_id.empty()) row.place += " build id " + frame.build_id;
-  return row;
-}
-
-std::vector<Row> folded_rows(const std::vector<Frame>& frames) {
-  std::vector<Row> rows;
-  for (std::size_t at = 0; at < frames.size();) {
-    const Repetition repetition = repetition_at(frames, at);
-    if (repetition.times >= 3) {
-      for (std::size_t i = 0; i < repetition.length; i++) rows.push_back(row_of(frames[at + i], false));
-      const std::size_t rest = repetition.length * (repetition.times - 1);
-      const std::string which =
-          repetition.length == 1 ? "this frame repeats" : fmt::format("these {} frames repeat", repetition.length);
-      rows.push_back({fmt::format("... {} {} more times", which, repetition.times - 1), "", rest});
-      at += repetition.length + rest;
-      continue;
-    }
-    // A run of nameless frames in one stripped file says no more than its first.
-    std::size_t run = 1;
-    const auto nameless = [&](const Frame& f) {
-      return f.function.empty() && f.note.empty() && f.module == frames[at].module;
-    };
-    while (at > 0 && nameless(frames[at]) && at + run < frames.size() && nameless(frames[at + run])) run++;
-    rows.push_back(row_of(frames[at], false));
-    if (run > 1) rows.back() = {fmt::format("?? ({} frames)", run), frames[at].module, run};
-    at += run;
-  }
-  return rows;
-}
-
-std::string activity_of(const ThreadView& view) {
+std::string native_activity_of(const ThreadView& view) {
   if (view.crashed) return "crashed";
   if (view.own_fault != nullptr) {
     const std::string at = view.own_fault->address ? " at " + hex(*view.own_fault->address) : "";
@@ -76,6 +33,12 @@ std::string activity_of(const ThreadView& view) {
   return fmt::format("{} in {}", state == "sleeping" ? "waiting" : state, view.snapshot->syscall->name);
 }
 
+std::string activity_of(const ThreadView& view) {
+  const PythonState python = view.stack != nullptr ? view.stack->python.value_or(PythonState{}) : PythonState{};
+  if (python.waits_for_gil && !view.crashed) return "waiting for the GIL";
+  return native_activity_of(view) + (python.holds_gil ? ", holds the GIL" : "");
+}
+
 struct Group {
   std::string activity;
   std::vector<const ThreadView*> threads;
@@ -83,11 +46,12 @@ struct Group {
 
 std::vector<Group> group_by_stack(const std::vector<ThreadView>& views) {
   std::vector<Group> groups;
-  std::map<std::pair<std::string, std::vector<Address>>, std::size_t> index;
+  std::map<std::pair<std::string, std::vector<std::string>>, std::size_t> index;
   for (const ThreadView& view : views) {
-    std::pair<std::string, std::vector<Address>> key{activity_of(view), {}};
+    std::pair<std::string, std::vector<std::string>> key{activity_of(view), {}};
     if (view.stack != nullptr) {
-      for (const Frame& frame : view.stack->frames) key.second.push_back(frame.address);
+      for (const Frame& frame : view.stack->frames)
+        key.second.push_back(fmt::format("{}{}:{}", hex(frame.address), frame.file, frame.line));
     }
     const auto [entry, added] = index.try_emplace(key, groups.size());
     if (added) groups.push_back({key.first, {}});
@@ -121,27 +85,13 @@ std::string heading_of(const Group& group, bool all) {
 
 }  // namespace
 
-void write_stack(Page& page, const Stack& stack, std::size_t most_lines) {
-  std::vector<Row> rows;
-  if (page.shows_all()) {
-    for (const Frame& frame : stack.frames) rows.push_back(row_of(frame, true));
-  } else {
-    rows = folded_rows(stack.frames);
-  }
-  std::size_t hidden = 0;
-  if (!page.shows_all() && rows.size() > most_lines + 1) {
-    for (; rows.size() > most_lines; rows.pop_back()) hidden += rows.back().frames;
-  }
-  std::size_t width = 32;
-  for (const Row& row : rows) {
-    if (!row.place.empty() && row.name.size() <= 72) width = std::max(width, row.name.size());
-  }
-  for (const Row& row : rows)
-    page.line(fmt::format("  {:<{}}  {}", row.name, width, row.place), row.place.empty() ? Style::quiet : Style::plain);
-  if (hidden > 0) {
-    page.line(fmt::format("  ... {} more frames", hidden), Style::quiet);
-  } else if (!stack.cut.empty()) {
-    page.line("  ... cut: " + stack.cut, Style::quiet);
+void write_python_state(Page& page, const Process& process, const std::vector<ThreadView>& threads) {
+  const PythonView python = view_python(process, threads);
+  if (!python.why_no_frames.empty()) {
+    page.paragraph("", fmt::format("Python ({}): no Python frames, because {}.", process.interpreter->version,
+                                   python.why_no_frames));
+  } else if (python.finalizing || python.collecting) {
+    page.line(fmt::format("Python was {}.", python.finalizing ? "shutting down" : "collecting garbage"));
   }
 }
 

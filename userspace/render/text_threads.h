@@ -9,6 +9,7 @@ namespace tracegpu {
 // Threads with equal stacks are shown once. Ages are as of `time`.
 void write_threads(Page& page, const Timeline& timeline, const std::vector<ThreadView>& threads, Time time);
 
-void write_stack(Page& page, const Stack& stack, std::size_t most_lines);
+// What the interpreter was doing, or why there are no Python frames.
+void write_python_state(Page& page, const Process& process, const std::vector<ThreadView>& threads);
 
 }  // namespace tracegpu

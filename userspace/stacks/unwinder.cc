@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "stacks/frame_step.h"
 #include "stacks/modules.h"
+#include "stacks/python_frames.h"
 
 namespace tracegpu {
 namespace {
@@ -28,10 +29,13 @@ class Walk {
 
   Stack run() {
     while (visit_frame()) {
+      frame_ends_.resize(stack_.frames.size(), registers_[arch::stack_pointer].value_or(0));
       if (stack_.frames.size() < Unwinder::max_frames) continue;
       stack_.cut = fmt::format("a stack is cut at {} frames", Unwinder::max_frames);
       break;
     }
+    frame_ends_.resize(stack_.frames.size());
+    merge_python_frames(raw_, frame_ends_, stack_);
     return std::move(stack_);
   }
 
@@ -145,6 +149,7 @@ class Walk {
   Registers registers_;
   bool interrupted_ = true;  // the pc is the instruction itself, and not a return address
   Stack stack_;
+  std::vector<std::uint64_t> frame_ends_;
 };
 
 }  // namespace

@@ -82,6 +82,7 @@ void EventApplier::operator()(const Forked& forked) {
   const Process* creator = living(event_.pid);
   if (creator == nullptr) return;
   child.program = creator->program;
+  child.interpreter = creator->interpreter;
   if (!forked.shares_memory) child.cuda = cuda_after_fork(*creator);
   child.memory = forked.shares_memory ? creator->memory : creator->memory.forked(event_.time, event_.pid, event_.tid);
   if (!forked.shares_memory) child.fork->left_behind = threads_left_behind(*creator, event_.tid);
@@ -122,9 +123,12 @@ void EventApplier::operator()(const Executed& executed) {
 }
 
 void EventApplier::operator()(const MemoryCleared& /*cleared*/) {
+  process().interpreter.reset();
   process().memory = {};
   process().cuda = {.ruins = std::move(process().cuda.ruins)};
 }
+
+void EventApplier::operator()(const Interpreter& interpreter) { process().interpreter = interpreter; }
 
 void EventApplier::operator()(const Renamed& renamed) {
   if (living(event_.pid) == nullptr) return;

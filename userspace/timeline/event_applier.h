@@ -14,6 +14,7 @@ class EventApplier {
   void operator()(const ThreadStarted& started);
   void operator()(const Executed& executed);
   void operator()(const MemoryCleared& cleared);
+  void operator()(const Interpreter& interpreter);
   void operator()(const Renamed& renamed);
   void operator()(const ThreadExited& exited);
   void operator()(const ProcessExited& exited);

@@ -108,7 +108,7 @@ struct Event {
       std::variant<Forked, ProcessFound, ThreadStarted, Executed, MemoryCleared, Renamed, ThreadExited, ProcessExited,
                    Mapping, Unmapped, ForkAdvised, Signal, SignalTaken, OomKill, Fault, FaultMapping, ThreadSeen,
                    StackUnwound, Lost, Checkpoint, ProcessKnown, TraceEnded, DescriptorsSent, DescriptorsReceived,
-                   DescriptorTable, CudaRecorder, CudaCall, CudaThreadSeen, GpuXid>;
+                   DescriptorTable, CudaRecorder, CudaCall, CudaThreadSeen, GpuXid, Interpreter>;
   Time time;
   Pid pid{};
   Tid tid{};

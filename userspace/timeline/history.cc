@@ -11,6 +11,9 @@ std::size_t weight(const StackRef& stack) {
   if (!stack.raw) return 0;
   std::size_t bytes = 512;
   for (const MemoryCopy& copy : stack.raw->memory) bytes += copy.bytes.size();
+  if (!stack.raw->python) return bytes;
+  for (const RawPythonFrame& frame : stack.raw->python->frames)
+    bytes += sizeof(frame) + frame.file.bytes.size() + frame.table.bytes.size();
   return bytes;
 }
 

@@ -30,6 +30,12 @@ struct Program {
   std::string job_id;
 };
 
+// A CPython interpreter that a process has mapped.
+struct Interpreter {
+  std::string version;
+  std::string why_unreadable;
+};
+
 enum class SignalFate {
   queued,
   merged,  // with one that was already pending
@@ -192,6 +198,7 @@ struct Process {
   std::optional<Time> found;  // when the trace took it in, if it was already running
   std::string name;
   Program program;
+  std::optional<Interpreter> interpreter;
   std::optional<Time> executed;
   std::optional<Fork> fork;
   std::map<Tid, Thread> threads;

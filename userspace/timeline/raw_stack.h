@@ -9,6 +9,7 @@
 
 #include "base/handles.h"
 #include "base/ids.h"
+#include "timeline/stack.h"
 
 namespace tracegpu {
 
@@ -57,11 +58,41 @@ struct MemoryCopy {
   std::string bytes;
 };
 
+struct RawText {
+  std::string bytes;
+  int width = 0;  // of a character; 0 if it could not be read
+};
+
+struct RawPythonFrame {
+  Address address{};
+  bool is_shim = false;   // from 3.12: no code of its own; it lies on the native stack, and ends a run of frames
+  bool is_entry = false;  // before 3.12: the outermost frame of a native call of the evaluation loop
+  int instruction = 0;    // in bytes
+  int first_line = 0;
+  RawText name;
+  RawText file;
+  RawText table;
+  bool whole_table = false;
+};
+
+struct RawPythonStack {
+  int minor = 0;
+  PythonState state;
+  Address c_frame{};  // in 3.10 and 3.11, the first of a list that runs through the native stack
+  std::uint32_t previous_c_frame = 0;
+  std::string why_short;
+  std::vector<RawPythonFrame> frames;
+};
+
 struct RawStack {
   std::vector<std::uint64_t> registers;  // by DWARF number; empty for an instruction set that we cannot unwind
   std::vector<MemoryCopy> memory;
   std::shared_ptr<const CodeMap> code;
   std::string why_short;  // the reason to give if the unwinder runs out of memory to read
+  std::optional<RawPythonStack> python;
+
+  // As much of it as was copied.
+  std::string read(Address start, std::size_t size) const;
 };
 
 }  // namespace tracegpu

@@ -21,10 +21,29 @@ bool is_runtime(const Frame& frame) {
 
 }  // namespace
 
+bool is_framework(const Frame& frame) {
+  const auto has = [&](std::string_view part) { return frame.file.find(part) != std::string::npos; };
+  return frame.kind == FrameKind::python &&
+         (has("/site-packages/") || has("/dist-packages/") || has("/lib/python3") || has("<frozen "));
+}
+
 const Frame* call_site(const Stack& stack) {
-  if (stack.frames.empty()) return nullptr;
-  const auto own = std::ranges::find_if_not(stack.frames, is_runtime);
-  return own != stack.frames.end() ? &*own : &stack.frames.back();
+  const auto& frames = stack.frames;
+  if (frames.empty()) return nullptr;
+  // A short stack may end inside the interpreter, before any frame that would show it to be one.
+  const auto in_interpreter = [&](const Frame& f) {
+    return f.kind == FrameKind::interpreter ||
+           (stack.python && (f.module.starts_with("python") || f.module.starts_with("libpython")));
+  };
+  const auto own = std::ranges::find_if(frames, [&](const Frame& f) {
+    return !is_runtime(f) && !in_interpreter(f) && !(f.kind == FrameKind::python && f.file.empty());
+  });
+  if (own == frames.end()) return &frames.back();
+  if (own->kind != FrameKind::python) return &*own;
+  const auto users = std::find_if(own, frames.end(), [](const Frame& f) {
+    return f.kind == FrameKind::python && !f.file.empty() && !is_framework(f);
+  });
+  return users != frames.end() ? &*users : &*own;
 }
 
 Repetition repetition_at(const std::vector<Frame>& frames, std::size_t start) {
@@ -42,6 +61,7 @@ Repetition repetition_at(const std::vector<Frame>& frames, std::size_t start) {
 
 std::string place_of(const Frame& frame) {
   if (!frame.file.empty() && frame.line > 0) return fmt::format("{}:{}", base_name(frame.file), frame.line);
+  if (frame.kind == FrameKind::python) return frame.file.empty() ? "?" : std::string(base_name(frame.file));
   if (frame.module.empty()) return hex(frame.address);
   return frame.function.empty() && frame.offset ? fmt::format("{}+{}", frame.module, hex(*frame.offset)) : frame.module;
 }

@@ -10,6 +10,19 @@
 
 namespace tracegpu {
 
+enum class FrameKind {
+  native,
+  interpreter,  // native too, in the Python interpreter's own code
+  python,       // with neither function nor file, it marks a gap, which its note explains
+};
+
+struct PythonState {
+  bool holds_gil = false;
+  bool waits_for_gil = false;
+  bool collecting = false;  // some thread is collecting garbage
+  bool finalizing = false;
+};
+
 // Unknown strings are empty.
 struct Frame {
   Address address{};  // the pc, or in a caller the return address
@@ -22,15 +35,20 @@ struct Frame {
   bool inlined = false;       // into the next frame
   bool signal_frame = false;  // the frames before this one are a handler's; the next one was interrupted
   std::string note;           // why it has no name, or what else is odd about it
+  FrameKind kind = FrameKind::native;
 };
 
 struct Stack {
   std::vector<Frame> frames;  // innermost first
   std::string cut;            // why it stops short of the outermost frame
+  std::optional<PythonState> python;
 };
 
-// The innermost frame that belongs to the program, and not to the C or C++ runtime that it called. Null if there is no
-// frame at all.
+// Python code of the standard library or of an installed package.
+bool is_framework(const Frame& frame);
+
+// The innermost frame that belongs to the program, and not to the C or C++ runtime or the interpreter that it called.
+// Of Python frames, the user's own is preferred. Null if there is no frame at all.
 const Frame* call_site(const Stack& stack);
 
 // The shortest run of frames that starts at `start` and comes at least three times in a row; else one frame, once.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <unordered_set>
+#include <utility>
 
 #include "timeline/cuda_view.h"
 
@@ -114,6 +115,26 @@ std::vector<ThreadView> view_living_threads(const Timeline& timeline, const Proc
     views.push_back({.thread = thread, .snapshot = &*thread->last, .stack = timeline.stack(thread->last->stack)});
   }
   return views;
+}
+
+PythonView view_python(const Process& process, const std::vector<ThreadView>& threads) {
+  PythonView view;
+  if (!process.interpreter) return view;
+  bool any_stack = false;
+  bool any_python = false;
+  for (const ThreadView& thread : threads) {
+    any_stack = any_stack || thread.stack != nullptr;
+    if (thread.stack == nullptr || !thread.stack->python) continue;
+    const PythonState& state = *thread.stack->python;
+    // The first thread's is the nearest to the incident.
+    if (!std::exchange(any_python, true)) view = {{}, nullptr, state.collecting, state.finalizing};
+    if (state.holds_gil && view.gil_holder == nullptr) view.gil_holder = thread.thread;
+  }
+  view.why_no_frames = process.interpreter->why_unreadable;
+  if (view.why_no_frames.empty() && any_stack && !any_python) {
+    view.why_no_frames = "the process failed before trace-gpu had found its way around this interpreter";
+  }
+  return view;
 }
 
 std::vector<StackRef> stacks_to_unwind(const Timeline& timeline, const std::vector<Incident>& incidents) {

@@ -20,6 +20,15 @@ std::vector<ThreadView> view_threads(const Timeline& timeline, const Incident& i
 // The threads of a process that outlived the trace.
 std::vector<ThreadView> view_living_threads(const Timeline& timeline, const Process& process);
 
+struct PythonView {
+  std::string why_no_frames;  // empty if they were captured, or if there is no interpreter
+  const Thread* gil_holder = nullptr;
+  bool collecting = false;
+  bool finalizing = false;
+};
+
+PythonView view_python(const Process& process, const std::vector<ThreadView>& threads);
+
 // The stacks that reports of this timeline draw on, and that have not been unwound.
 std::vector<StackRef> stacks_to_unwind(const Timeline& timeline, const std::vector<Incident>& incidents);
 

@@ -1,0 +1,25 @@
+// What an ELF file says of the CPython interpreter in it.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "probes/python_layout.h"
+
+namespace tracegpu {
+
+// Addresses are the file's own.
+struct PythonBinary {
+  std::string version;
+  std::string why_unreadable;  // empty if its stacks can be read
+  tg_python_layout layout{};
+  std::uint64_t runtime = 0;
+  std::uint64_t code_type = 0;
+  std::uint64_t code_address_less_offset = 0;  // of its executable segment
+};
+
+// None if the file holds no interpreter. It runs with privileges on a file that the job chose, so it reads only the
+// dynamic symbols, which a stripped file has too, with every offset checked and every size bounded.
+std::optional<PythonBinary> inspect_python(int fd);
+
+}  // namespace tracegpu

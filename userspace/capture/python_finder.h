@@ -1,0 +1,37 @@
+// Notices a CPython interpreter as it is mapped, and tells the kernel programs where it is.
+#pragma once
+
+#include <map>
+#include <unordered_map>
+
+#include "bpf/records.h"
+#include "capture/captured.h"
+#include "capture/kernel_programs.h"
+#include "capture/python_binary.h"
+
+namespace tracegpu {
+
+class PythonFinder {
+ public:
+  explicit PythonFinder(KernelPrograms& programs) : programs_(programs) {}
+
+  // Takes the events of traced processes in time order. Gives an event to follow a mapping that holds an interpreter.
+  std::optional<Event> observe(const Captured& captured);
+
+ private:
+  struct Known {
+    bool has_program = false;  // its first file of code has been seen
+    bool has_python = false;
+    std::shared_ptr<const tg_interpreter> interpreter;
+    Time told;  // when the kernel programs were
+  };
+
+  const std::optional<PythonBinary>& inspect(const Captured& captured, const Mapping& mapping);
+
+  KernelPrograms& programs_;
+  std::unordered_map<Pid, Known> processes_;
+  // By device, inode, size and time of change.
+  std::map<std::array<std::uint64_t, 4>, std::optional<PythonBinary>> inspected_;
+};
+
+}  // namespace tracegpu
