@@ -251,7 +251,8 @@ TEST_F(Recorders, LaunchesAndThreadChurnPushOutNothingAndSigkillLosesNothing) {
   const Traced traced = trace(scenario("churn"));
   EXPECT_EQ(traced.report.at("lost_events"), 0);
   EXPECT_EQ(objects_of(traced.incident().at("cuda"), "stream").at(0).at("made").at("call"), "cuStreamCreate");
-  EXPECT_EQ(traced.report.at("cuda_processes").at(0).at("threads").at(0).at("calls"), 50006);
+  const Json& last_calls = traced.incident().at("threads").at(0).at("cuda").at("recent");
+  EXPECT_EQ(values_of(last_calls, "kernel"), Words(63, "demo::scale"));
 }
 
 TEST_F(Recorders, GarbageInTheSharedMemoryStillGivesAReport) {

@@ -222,6 +222,7 @@ class CallApplier {
 
   void destroy() {
     const CudaKey key = cuda_key(call_.kind, handle_of(call_));
+    if (key.handle == Address{}) return;  // such a call succeeds, and does nothing
     CudaObject* object = find(call_.kind, key.handle);
     if (object != nullptr && object->destroyed) {
       if (object->destroyed->call.empty()) object->destroyed = act(call_.began);
@@ -233,7 +234,7 @@ class CallApplier {
       if (!cuda_.live.try_emplace(key, unseen).second) return;
     }
     bury(cuda_.live.find(key), act(call_.began));
-    if (call_.kind == CudaKind::context && key.handle != Address{}) destroy_contents(key.handle);
+    if (call_.kind == CudaKind::context) destroy_contents(key.handle);
     if (call_.kind != CudaKind::mapped_memory) return;
     // One cuMemUnmap may cover many mappings.
     const CudaKey end = cuda_key(call_.kind, key.handle + call_.size);
