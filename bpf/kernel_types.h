@@ -73,12 +73,61 @@ struct cgroup {
   struct kernfs_node* kn;
 };
 
+typedef struct {
+  long counter;
+} atomic_long_t;
+
+struct page_counter {
+  atomic_long_t usage;
+  unsigned long max;
+  struct page_counter* parent;
+};
+
+struct mem_cgroup {
+  struct page_counter memory;
+};
+
+struct percpu_counter {
+  __s64 count;
+};
+
+struct shmem_sb_info {
+  unsigned long max_blocks;
+  struct percpu_counter used_blocks;
+};
+
+struct timespec64 {
+  __s64 tv_sec;
+  long tv_nsec;
+};
+
+// Linux 6.7 and 6.11 each changed how an inode keeps its times.
+struct inode___with_private_time {
+  struct timespec64 __i_mtime;
+};
+
+struct inode___with_seconds {
+  __s64 i_mtime_sec;
+  __u32 i_mtime_nsec;
+};
+
+// Before Linux 6.2.
+struct mm_rss_stat {
+  atomic_long_t count[1];
+};
+
+struct mm_struct___with_plain_counters {
+  struct mm_rss_stat rss_stat;
+};
+
 struct css_set {
+  struct cgroup_subsys_state* subsys[1];
   struct cgroup* dfl_cgrp;
 };
 
 struct super_block {
   unsigned long s_magic;
+  void* s_fs_info;
 };
 
 struct inode {
@@ -87,6 +136,7 @@ struct inode {
   void* i_private;
   unsigned long i_ino;
   long long i_size;
+  struct timespec64 i_mtime;
 };
 
 struct qstr {
@@ -189,6 +239,7 @@ struct vm_area_struct {
 };
 
 struct mm_struct {
+  struct percpu_counter rss_stat[1];
   unsigned long start_brk;
   unsigned long brk;
   unsigned long start_stack;
@@ -269,6 +320,8 @@ struct bpf_iter__task {
 };
 
 #pragma clang attribute pop
+
+enum cgroup_subsys_id { memory_cgrp_id };
 
 // The head of siginfo is ABI, and needs no relocation.
 struct signal_info {

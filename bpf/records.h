@@ -152,6 +152,9 @@ struct tg_signal_taken {
 // The header names the victim.
 struct tg_oom_kill {
   struct tg_header header;
+  __u64 limit_pages;  // of the memory cgroup that was full, or 0
+  __s64 resident_pages;
+  char name[TG_NAME_SIZE];
   __u32 allocator_pid;
   __u32 allocator_tid;
   char allocator_name[TG_NAME_SIZE];
@@ -184,6 +187,9 @@ struct tg_fault_mapping {
   __u64 file_offset;
   __u64 inode;
   __s64 file_size;
+  __s64 modified_ns;
+  __u64 filesystem_pages;  // of a tmpfs with a size
+  __s64 filesystem_used_pages;
 };
 
 enum tg_moment {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "faults.h"
+#include "oom.h"
 
 // The kernel passes these in place of a siginfo pointer.
 enum { SEND_SIG_NOINFO = 0, SEND_SIG_PRIV = 1 };
@@ -25,24 +26,6 @@ static __always_inline bool admit_routine_signal(struct tg_process* process, __u
   return false;
 }
 
-// The SIGKILL that the kernel itself sent last on this CPU. mark_victim follows the OOM killer's under one spinlock.
-struct kernel_kill {
-  struct tg_header victim;
-  __u64 sender;
-};
-
-struct {
-  __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
-  __uint(max_entries, 1);
-  __type(key, __u32);
-  __type(value, struct kernel_kill);
-} kernel_kills SEC(".maps");
-
-static __always_inline struct kernel_kill* last_kernel_kill(void) {
-  __u32 zero = 0;
-  return bpf_map_lookup_elem(&kernel_kills, &zero);
-}
-
 SEC("tp_btf/signal_generate")
 int BPF_PROG(signal_sent, int signal, void* kernel_info, struct task_struct* target, int to_process, int result) {
   __u32 pid = pid_of(target);
@@ -60,7 +43,8 @@ int BPF_PROG(signal_sent, int signal, void* kernel_info, struct task_struct* tar
   if (!failure && !asks_to_stop(signal) && !admit_routine_signal(process, header.time)) return 0;
 
   struct kernel_kill* kill = last_kernel_kill();
-  if (kill && signal == SIGKILL && info.code == SI_KERNEL) *kill = (struct kernel_kill){header, (__u64)sender};
+  if (kill && signal == SIGKILL && info.code == SI_KERNEL)
+    *kill = (struct kernel_kill){header, (__u64)sender, as_number(target)};
 
   enum lane lane = failure ? FAILURE : LIFECYCLE;
   struct tg_signal_sent* record = reserve(lane, sizeof(*record));
@@ -77,23 +61,6 @@ int BPF_PROG(signal_sent, int signal, void* kernel_info, struct task_struct* tar
   record->sender_syscall = register_at(registers_address(sender), REG_SYSCALL);
   BPF_CORE_READ_INTO(&record->sender_name, sender, comm);
   submit(lane, record);
-  return 0;
-}
-
-SEC("tp_btf/mark_victim")
-int oom_kill(void* ctx) {
-  struct kernel_kill* kill = last_kernel_kill();
-  if (!kill || kill->sender != (__u64)current_task()) return 0;
-  kill->sender = 0;
-  // The kernel also marks a task that was dying anyway, with no signal before it.
-  if (bpf_ktime_get_ns() - kill->victim.time > SECONDS) return 0;
-  struct tg_oom_kill* record = reserve(FAILURE, sizeof(*record));
-  if (!record) return 0;
-  record->header = same_header(&kill->victim, TG_OOM_KILL);
-  record->allocator_pid = current_pid();
-  record->allocator_tid = current_tid();
-  bpf_get_current_comm(record->allocator_name, sizeof(record->allocator_name));
-  submit(FAILURE, record);
   return 0;
 }
 

@@ -1,5 +1,6 @@
 // The main BPF object. Each subject is a header of its own.
 #include "descriptors.h"
+#include "fault_mapping.h"
 #include "memory.h"
 #include "signals.h"
 #include "tasks.h"

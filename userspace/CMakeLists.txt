@@ -15,6 +15,7 @@ add_layer(timeline PUBLIC base)
 add_layer(capture PUBLIC timeline PRIVATE PkgConfig::libbpf)
 target_link_libraries(capture PUBLIC bpf_programs cupti_segment Threads::Threads)
 add_layer(stacks PUBLIC timeline PRIVATE PkgConfig::libdw)
+add_layer(diagnose PUBLIC timeline PRIVATE Zydis::Zydis)
 add_layer(recording PUBLIC timeline PRIVATE nlohmann_json::nlohmann_json PkgConfig::zstd)
 add_layer(render PUBLIC timeline PRIVATE nlohmann_json::nlohmann_json)
 
@@ -29,7 +30,7 @@ file(CONFIGURE OUTPUT ${generated}/version.h CONTENT "#define TRACE_GPU_VERSION 
 target_include_directories(capture PRIVATE ${generated})
 
 if(NOT TRACE_GPU_SANITIZE)
-  add_layer(cli PUBLIC capture stacks recording render PRIVATE CLI11::CLI11 Threads::Threads)
+  add_layer(cli PUBLIC capture stacks diagnose recording render PRIVATE CLI11::CLI11 Threads::Threads)
   target_include_directories(cli PRIVATE ${generated})
   add_executable(trace-gpu)
   target_sources(trace-gpu PRIVATE $<TARGET_OBJECTS:cli>)

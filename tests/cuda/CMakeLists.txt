@@ -33,7 +33,7 @@ target_link_libraries(cupti_double PRIVATE driver_double)
 set_target_properties(driver_double PROPERTIES OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY doubles)
 set_target_properties(cupti_double PROPERTIES OUTPUT_NAME cupti SOVERSION 13 LIBRARY_OUTPUT_DIRECTORY doubles)
 
-foreach(job cuda_scenarios cuda_broadcast cuda_call_cost)
+foreach(job cuda_scenarios cuda_causes cuda_broadcast cuda_call_cost)
   add_executable(${job} ${job}.cc)
   target_link_libraries(${job} PRIVATE driver_double Threads::Threads)
   add_dependencies(e2e ${job})

@@ -165,6 +165,8 @@ TEST_F(Crash, OomKillHasTheVictimsStacks) {
   EXPECT_EQ(traced.status, 137);
   EXPECT_EQ(traced.incident().at("kind"), "kill");
   EXPECT_EQ(traced.incident().at("oom_killed"), true);
+  EXPECT_THAT(traced.err, HasSubstr("its memory limit of 48 MiB"));
+  EXPECT_THAT(traced.err, testing::ContainsRegex("fills_memory [345][0-9] MiB"));
   EXPECT_EQ(traced.incident().at("sender"), nullptr);
   EXPECT_TRUE(has_frames(thread_in(traced.incident(), "grow"), {"grow", "main"}));
 }

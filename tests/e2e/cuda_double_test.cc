@@ -73,6 +73,7 @@ class BothRecorders : public CudaTest {
 TEST_F(BothRecorders, DestroyedStreamIsUsedAgain) {
   compare(scenario("stale_stream"), [](const Traced& traced) {
     expect_stale_stream(traced);
+    expect_cause(traced, "cuda-stale-handle");
     EXPECT_EQ(traced.incident().at("cuda").at("stale_uses").at(0).at("object").at("generation"), 1);
     EXPECT_EQ(traced.crashed_thread().at("cuda").at("in_flight").at("call"), "cuLaunchKernel");
   });

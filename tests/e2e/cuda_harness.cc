@@ -42,6 +42,11 @@ void CudaTest::TearDown() {
 
 void CudaTest::use_libraries(const std::string& path) { setenv("LD_LIBRARY_PATH", path.c_str(), 1); }
 
+void expect_cause(const Traced& traced, const std::string& id) {
+  const Words ids = values_of(traced.incident().at("findings"), "id");
+  EXPECT_EQ(ids.empty() ? "" : ids[0], id) << traced.err << traced.out;
+}
+
 void expect_stale_stream(const Traced& traced) {
   const Json& process = traced.report.at("cuda_processes").at(0);
   ASSERT_THAT(process.at("stale_uses"), SizeIs(1));
@@ -66,6 +71,7 @@ void expect_shared_stream(const Traced& traced) {
 void expect_sticky_error(const Traced& traced) {
   const Json& incident = traced.incident();
   EXPECT_EQ(incident.at("kind"), "cuda-error");
+  EXPECT_THAT(values_of(incident.at("findings"), "id"), Contains("cuda-sticky-error"));
   const Json& error = incident.at("cuda_error");
   EXPECT_EQ(error.at("call").at("call"), "cuStreamSynchronize");
   EXPECT_EQ(error.at("call").at("result"), 700);
@@ -95,6 +101,7 @@ void expect_after_fork(const Traced& traced) {
   const Json& incident = traced.incident();
   const Json& inherited = incident.at("cuda").at("inherited");
   ASSERT_NE(inherited, nullptr);
+  expect_cause(traced, "cuda-after-fork");
   EXPECT_EQ(inherited.at("pid"), incident.at("parent_pid"));
   EXPECT_EQ(inherited.at("initialized").at("call"), "cuInit");
   EXPECT_EQ(objects_of(incident.at("cuda"), "stream").at(0).at("made").at("pid"), incident.at("parent_pid"));
@@ -107,6 +114,7 @@ void expect_device_pointer(const Traced& traced, int device) {
   EXPECT_TRUE(has_frames(traced.crashed_thread(), {"MPI_Bcast", "main"}));
   const Json& memory = incident.at("cuda").at("fault_memory");
   ASSERT_NE(memory, nullptr);
+  expect_cause(traced, "device-pointer-on-host");
   EXPECT_EQ(memory.at("device"), device);
   EXPECT_EQ(memory.at("made").at("call"), "cuMemAlloc");
   EXPECT_EQ(traced.crashed_thread().at("cuda").at("device"), 0);

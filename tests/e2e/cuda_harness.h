@@ -26,6 +26,9 @@ class CudaTest : public EndToEnd {
   static void use_libraries(const std::string& path);
 };
 
+// Of the one incident, the first finding.
+void expect_cause(const Traced& traced, const std::string& id);
+
 // What each scenario must show, whichever recorder and driver it ran with.
 void expect_stale_stream(const Traced& traced);
 void expect_shared_stream(const Traced& traced);

@@ -59,6 +59,7 @@ TEST_P(RealDriver, CrashInAChildsInitShowsThatItsParentHadInitialized) {
   for (const Traced& traced : launched_and_attached("init_after_fork")) {
     const Json& thread = traced.crashed_thread();
     EXPECT_TRUE(has_frames(thread, {"cuInit", "init_after_fork", "main"}));
+    expect_cause(traced, "cuda-after-fork");
     EXPECT_EQ(thread.at("cuda").at("in_flight").at("call"), "cuInit");
     const Json& inherited = traced.incident().at("cuda").at("inherited");
     EXPECT_EQ(inherited.at("pid"), traced.incident().at("parent_pid"));

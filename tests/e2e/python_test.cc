@@ -1,5 +1,6 @@
 // Python stacks, compared with what faulthandler prints for the same crash.
 #include <csignal>
+#include <filesystem>
 #include <regex>
 
 #include "base/text.h"
@@ -8,7 +9,9 @@
 namespace tracegpu::test {
 namespace {
 
-std::string prefix_of(const std::string& version) { return CACHE_DIR "/python/" + version; }
+std::string prefix_of(const std::string& version) {
+  return std::filesystem::path(CACHE_DIR "/python/" + version).lexically_normal();
+}
 std::string python(const std::string& version) { return prefix_of(version) + "/bin/python"; }
 std::string script(const std::string& name) { return tests_dir + "/python/" + name + ".py"; }
 

@@ -67,3 +67,6 @@ static inline void start_sleeper(void) {
   start(sleep_for_ever, (void*)&tid);
   wait_until_in(&tid, SYS_pause);
 }
+
+// Whether the program's argument names this variant.
+#define IS(variant) (strcmp(argv[argc - 1], variant) == 0)

@@ -4,6 +4,7 @@
 #include <random>
 
 #include "base/error.h"
+#include "diagnose/diagnose.h"
 #include "recording/codec.h"
 #include "recording/reader.h"
 #include "recording/writer.h"
@@ -18,11 +19,11 @@ const std::string sample = SOURCE_DIR "/tests/recordings/format-1";
 
 std::string text_of(const Timeline& timeline, bool all = false) {
   Page page({.all = all});
-  write_report(page, timeline, find_incidents(timeline));
+  write_report(page, timeline, diagnose(timeline));
   return page.text();
 }
 
-std::string json_of(const Timeline& timeline) { return json_report({{&timeline, find_incidents(timeline)}}); }
+std::string json_of(const Timeline& timeline) { return json_report({{&timeline, diagnose(timeline)}}); }
 
 Recording read_bytes(const std::string& bytes) {
   const Fd file(memfd_create("recording", 0));

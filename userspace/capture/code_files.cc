@@ -12,6 +12,7 @@
 
 #include "base/elf_head.h"
 #include "base/error.h"
+#include "base/text.h"
 
 namespace tracegpu {
 namespace {
@@ -86,6 +87,16 @@ FileStamp stamp_of(const struct statx& status) {
 
 }  // namespace
 
+std::optional<CodeChanged> change_to(const CodeFile& file) {
+  const auto held = file.descriptor.lock();
+  const auto status = held ? status_of(held->get()) : std::nullopt;
+  if (!status) return std::nullopt;
+  const FileStamp now = stamp_of(*status);
+  if (now == file.stamp && (file.as_mapped || now.modified_ns <= file.mapped_ns)) return std::nullopt;
+  const Time modified = Clock::now() - Duration{wall_clock_ns(Clock::now()) - now.modified_ns};
+  return CodeChanged{valid_utf8(file.path), modified, static_cast<std::uint64_t>(std::max(now.size, file.stamp.size))};
+}
+
 CodeFiles::CodeFiles() {
   if (const auto status = status_of(AT_FDCWD, "/proc/self/ns/mnt")) own_namespace_ = status->stx_ino;
 }
@@ -135,6 +146,7 @@ HeldFile CodeFiles::open(const Request& request) {
   }
   held.file->build_id = read_elf_head(readable.get()).build_id;
   held.file->stamp = stamp_of(*status);
+  held.file->mapped_ns = wall_clock_ns(request.mapped);
   held.file->as_mapped = is_as_mapped(*status, request, located.through_process);
   held.hold = std::make_shared<Fd>(std::move(readable));
   held.file->descriptor = held.hold;

@@ -4,7 +4,7 @@
 #include <map>
 #include <memory>
 
-#include "timeline/address_space.h"
+#include "timeline/process.h"
 #include "timeline/raw_stack.h"
 
 namespace tracegpu {
@@ -21,6 +21,9 @@ struct HeldFile {
   std::shared_ptr<CodeFile> file;
   std::shared_ptr<Fd> hold;
 };
+
+// None if the file is as it was when it was mapped, or is not held.
+std::optional<CodeChanged> change_to(const CodeFile& file);
 
 class CodeFiles {
  public:

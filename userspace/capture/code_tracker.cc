@@ -130,6 +130,17 @@ void CodeTracker::on_exit(Pid pid, Code& code) {
   processes_.erase(pid);
 }
 
+std::vector<CodeChanged> CodeTracker::changed_files(Pid pid) const {
+  std::vector<CodeChanged> changed;
+  const auto code = processes_.find(pid);
+  if (code == processes_.end()) return changed;
+  for (const auto& [start, range] : *code->second.map) {
+    if (auto change = range.file && !range.unloaded ? change_to(*range.file) : std::nullopt)
+      changed.push_back(std::move(*change));
+  }
+  return changed;
+}
+
 std::vector<Pid> CodeTracker::known() const {
   std::vector<Pid> pids;
   pids.reserve(processes_.size());

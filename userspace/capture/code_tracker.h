@@ -22,6 +22,9 @@ class CodeTracker {
   // Takes events in time order. False for a mapping of a process that is not traced.
   bool observe(Captured& captured);
 
+  // For a process that is failing.
+  std::vector<CodeChanged> changed_files(Pid pid) const;
+
   bool knows(Pid pid) const { return processes_.contains(pid); }
   std::vector<Pid> known() const;
   void forget(Pid pid) { processes_.erase(pid); }

@@ -38,6 +38,8 @@ Header describe_host(const Features& features, const KernelPrograms& programs) {
   return {.host = valid_utf8(system.nodename),
           .kernel = system.release,
           .architecture = system.machine,
+          .cpu = cpu_field("model name"),
+          .cpu_flags = cpu_field("flags"),
           .started = Clock::now(),
           .wall_clock_ns = std::chrono::system_clock::now().time_since_epoch().count(),
           .hooks = programs.hooks(),
@@ -224,6 +226,20 @@ class Collector::Sources final : public DecoderListener {
     decoder_.forget_pages_before(now - 10s);
   }
 
+  // Adds an event, with what can only be found out while it is fresh.
+  void complete(Captured& captured, std::vector<Event>& events) {
+    Event& event = captured.event;
+    pairing_.observe(captured);
+    if (auto* kill = std::get_if<OomKill>(&event.what)) add_largest_users(code_.known(), kill->largest);
+    if (const auto* fault = std::get_if<Fault>(&event.what); fault != nullptr && fault->code > 0) {
+      for (CodeChanged& changed : code_.changed_files(event.pid))
+        events.push_back({event.time, event.pid, event.tid, std::move(changed)});
+    }
+    auto interpreter = python_.observe(captured);
+    events.push_back(std::move(event));
+    if (interpreter) events.push_back(std::move(*interpreter));
+  }
+
   std::vector<Event> release(Time until) {
     // An event is large, so the order is worked out on indexes.
     std::vector<std::pair<Time, std::size_t>> order;
@@ -238,10 +254,7 @@ class Collector::Sources final : public DecoderListener {
       if (time > until) {
         later.push_back(std::move(captured));
       } else if (code_.observe(captured) && cuda_.observe(captured, events)) {
-        pairing_.observe(captured);
-        auto interpreter = python_.observe(captured);
-        events.push_back(std::move(captured.event));
-        if (interpreter) events.push_back(std::move(*interpreter));
+        complete(captured, events);
       }
     }
     pending_.clear();

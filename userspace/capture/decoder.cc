@@ -13,6 +13,9 @@ namespace {
 
 std::string name_in(const char (&buffer)[TG_NAME_SIZE]) { return valid_utf8(text_in(buffer)); }
 
+// The kernel's running counts can dip below zero.
+std::uint64_t bytes_in(std::int64_t pages) { return std::max<std::int64_t>(pages, 0) * TG_PAGE_SIZE; }
+
 std::string state_name(std::uint32_t state, bool on_cpu) {
   constexpr std::uint32_t interruptible = 1, uninterruptible = 2, stopped = 4 | 8;
   if (state == 0) return on_cpu ? "running" : "runnable";
@@ -111,8 +114,9 @@ void Decoder::decode(std::string_view record) {
       return listener_.on_cgroup_entry(time_from_ns(header.time), as<tg_task_found>(record).task);
     case TG_OOM_KILL: {
       const auto& kill = as<tg_oom_kill>(record);
-      add(header,
-          OomKill{.allocator = {Pid(kill.allocator_pid), Tid(kill.allocator_tid), name_in(kill.allocator_name)}});
+      add(header, OomKill{.allocator = {Pid(kill.allocator_pid), Tid(kill.allocator_tid), name_in(kill.allocator_name)},
+                          .cgroup_limit = kill.limit_pages * TG_PAGE_SIZE,
+                          .largest = {{Pid(header.pid), name_in(kill.name), bytes_in(kill.resident_pages)}}});
       return;
     }
     case TG_PAGE: {
@@ -212,7 +216,10 @@ void Decoder::on(const tg_fault_mapping& record) {
                                  .offset = record.file_offset,
                                  .inode = record.inode,
                                  .since = time_from_ns(record.header.time)}};
-  if (record.inode != 0) found.file_size = record.file_size;
+  if (record.inode != 0) {
+    found.file = {static_cast<std::uint64_t>(record.file_size), record.modified_ns,
+                  record.filesystem_pages * TG_PAGE_SIZE, bytes_in(record.filesystem_used_pages)};
+  }
   add(record.header, std::move(found));
 }
 

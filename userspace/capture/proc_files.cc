@@ -8,7 +8,9 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <filesystem>
+#include <fstream>
 #include <sstream>
 
 #include "base/bytes.h"
@@ -86,6 +88,30 @@ void read_mappings(const tg_task& task, Time time, std::vector<Captured>& out) {
     mapping.range = {Address{start}, Address{end}};
     out.push_back({.event = {time, Pid(task.pid), Tid(task.tid), std::move(mapping)}, .device = makedev(major, minor)});
   }
+}
+
+void add_largest_users(const std::vector<Pid>& pids, std::vector<MemoryUser>& users) {
+  constexpr std::size_t most = 4;
+  std::vector<MemoryUser> others;
+  for (const Pid pid : pids) {
+    const std::string status = read_file(fmt::format("/proc/{}/status", pid)).value_or("");
+    const std::uint64_t resident = std::strtoull(status_field(status, "VmRSS:").c_str(), nullptr, 10) << 10;
+    if (resident != 0 && std::ranges::count(users, pid, &MemoryUser::pid) == 0)
+      others.push_back({pid, valid_utf8(status_field(status, "Name:")), resident});
+  }
+  std::ranges::sort(others, std::greater(), &MemoryUser::resident);
+  users.insert(users.end(), others.begin(),
+               others.begin() + static_cast<std::ptrdiff_t>(std::min(others.size(), most - 1)));
+  std::ranges::stable_sort(users, std::greater(), &MemoryUser::resident);
+}
+
+std::string cpu_field(std::string_view name) {
+  // The whole file takes long to read on a large host.
+  std::ifstream info("/proc/cpuinfo");
+  for (std::string line; std::getline(info, line) && !line.empty();) {
+    if (line.starts_with(name)) return valid_utf8(line.substr(std::min(line.find(':') + 2, line.size())));
+  }
+  return {};
 }
 
 std::vector<MemoryCopy> read_stack(const tg_task& task) {

@@ -69,7 +69,7 @@ std::optional<Syscall> current_syscall(const tg_registers& registers) {
   if (number < 0 || (error != ENOSYS && error != EINTR && (error < 512 || error > 516))) return std::nullopt;
   if (is_32_bit(registers)) return Syscall{fmt::format("32-bit syscall {}", number), {}};
   Syscall call{syscall_name(number), {}};
-  for (const Word word : {rdi, rsi, rdx}) call.arguments.push_back(Address{registers.words[word]});
+  for (const Word word : {rdi, rsi, rdx, r10}) call.arguments.push_back(Address{registers.words[word]});
   return call;
 }
 

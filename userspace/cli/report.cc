@@ -4,6 +4,7 @@
 
 #include "cli/console.h"
 #include "cli/options.h"
+#include "diagnose/diagnose.h"
 #include "recording/reader.h"
 #include "render/json.h"
 #include "render/text.h"
@@ -17,7 +18,7 @@ int run_report(const ReportOptions& options) {
     const Recording& recording = recordings.emplace_back(read_recording(path));
     if (!recording.damage.empty())
       say(fmt::format("{} {}; this report covers what comes before", path, recording.damage));
-    analyses.push_back({&recording.timeline, find_incidents(recording.timeline), !recording.damage.empty()});
+    analyses.push_back({&recording.timeline, diagnose(recording.timeline), !recording.damage.empty()});
   }
   if (options.json) {
     print(json_report(analyses));

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "cli/console.h"
 #include "cli/sandboxed_unwinding.h"
+#include "diagnose/diagnose.h"
 #include "recording/reader.h"
 #include "render/event_line.h"
 #include "render/json.h"
@@ -126,7 +127,7 @@ void Reporter::report_on(const Excerpt& window, FileHolds holds, bool last) {
   const std::vector<Event> stacks = unwind(timeline);
   holds.clear();
   // A stack can show that a fault had been survived, so the incidents are found again.
-  const std::vector<Incident> incidents = find_incidents(timeline);
+  const std::vector<Incident> incidents = diagnose(timeline);
 
   any_incident_ = any_incident_ || !incidents.empty();
   if (!incidents.empty() && !writer_ && !save_failed_) open_default_file(incidents.front());
@@ -213,7 +214,7 @@ void Reporter::print_json(const Timeline& timeline, const std::vector<Incident>&
   std::error_code ignored;
   if (timeline.window_start() && writer_ && !save_failed_ && std::filesystem::is_regular_file(file_->path(), ignored)) {
     const Recording whole = read_recording(file_->path());
-    print(json_report({{&whole.timeline, find_incidents(whole.timeline), !whole.damage.empty()}}));
+    print(json_report({{&whole.timeline, diagnose(whole.timeline), !whole.damage.empty()}}));
   } else {
     print(json_report({{&timeline, incidents, false}}));
   }

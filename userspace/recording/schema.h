@@ -12,7 +12,7 @@ inline constexpr std::string_view event_names[] = {
     "exit",  "map",           "unmap",        "fork-advice", "signal",         "signal-taken", "oom-kill",
     "fault", "fault-mapping", "thread-seen",  "stack",       "lost",           "checkpoint",   "process-state",
     "end",   "fds-sent",      "fds-received", "fd-table",    "cuda-recorder",  "cuda-call",    "cuda-thread",
-    "xid",   "python"};
+    "xid",   "python",        "code-changed"};
 static_assert(std::size(event_names) == std::variant_size_v<Event::What>);
 
 TG_NAMES(FrameKind, "native", "interpreter", "python");
@@ -22,7 +22,8 @@ TG_NAMES(Moment, "fault", "beside-fault", "end", "trace-end", "fd-loss");
 TG_NAMES(Drop, "none", "limit", "buffer-too-small", "no-buffer", "socket-closed", "unexplained");
 
 TG_FIELDS(MissingFeature, name, effect);
-TG_FIELDS(Header, tool_version, host, kernel, architecture, target, started, wall_clock_ns, hooks, missing);
+TG_FIELDS(Header, tool_version, host, kernel, architecture, cpu, cpu_flags, target, started, wall_clock_ns, hooks,
+          missing);
 
 TG_FIELDS(Frame, address, function, module, build_id, offset, file, line, inlined, signal_frame, note, kind);
 TG_FIELDS(PythonState, holds_gil, waits_for_gil, collecting, finalizing);
@@ -41,12 +42,15 @@ TG_FIELDS(Syscall, name, arguments);
 TG_FIELDS(Snapshot, moment, time, state, syscall, pc, sp, stack);
 TG_FIELDS(Register, name, value);
 TG_FIELDS(Fault, time, signal, code, address, access, handled, cpu, code_bytes, registers, snapshot);
-TG_FIELDS(FaultMapping, address, mapping, file_size);
+TG_FIELDS(FileAtFault, size, modified_ns, filesystem_size, filesystem_used);
+TG_FIELDS(CodeChanged, path, modified, size);
+TG_FIELDS(FaultMapping, address, mapping, file);
 TG_FIELDS(Origin, started, older_than_trace, creator, stack, thread_pointer, join_word, stack_pointer);
 TG_FIELDS(Thread, tid, name, origin, ended, faults, fault_mapping, beside_fault, last);
 TG_FIELDS(ThreadLeftBehind, pid, tid, name, origin);
 TG_FIELDS(Fork, by, stack, shares_memory, parent_threads, left_behind);
-TG_FIELDS(OomKill, time, allocator);
+TG_FIELDS(MemoryUser, pid, name, resident);
+TG_FIELDS(OomKill, time, allocator, cgroup_limit, largest);
 TG_FIELDS(PassedFile, kind, name, inode, number);
 TG_FIELDS(TransferEnd, id, channel, socket_inode, peer, files);
 TG_FIELDS(DescriptorsSent, end, error);
@@ -59,7 +63,8 @@ TG_FIELDS(ReceivedMemory, transfer, time, from, inode, name);
 TG_FIELDS(Exit, time, wait_status);
 TG_FIELDS(ProcessKey, pid, started);
 TG_FIELDS(Process, key, inner_pid, parent, root, found, name, program, interpreter, executed, fork, threads,
-          ended_threads, memory, signals, descriptors, descriptor_loss, received_memory, oom_kill, exit, cuda);
+          ended_threads, memory, signals, descriptors, descriptor_loss, received_memory, changed_code, oom_kill, exit,
+          cuda);
 
 TG_FIELDS(Forked, child, inner_pid, parent, name, origin, shares_memory, parent_threads);
 TG_FIELDS(ProcessFound, started, inner_pid, parent, name, program);

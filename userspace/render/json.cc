@@ -28,6 +28,14 @@ Json to_json(const Frame& frame) {
           {"note", or_null(frame.note)}};
 }
 
+Json to_json(const Finding& finding) {
+  return {{"id", finding.id},
+          {"confidence", confidence_name(finding.confidence)},
+          {"summary", finding.summary},
+          {"evidence", finding.evidence},
+          {"advice", finding.advice}};
+}
+
 Json frames_of(const Stack* stack) {
   return stack == nullptr ? Json::array() : array_of(stack->frames, [](const Frame& frame) { return to_json(frame); });
 }
@@ -94,7 +102,8 @@ class TimelineJson {
         {"cuda", cuda_process_json(timeline_, *incident.process, incident.time, incident.address())},
         {"cuda_error", cuda_error_json(timeline_, incident)},
         {"python", python(*incident.process, view_threads(timeline_, incident))},
-        {"findings", Json::array()},
+        {"signature", incident.signature},
+        {"findings", array_of(incident.findings, [](const Finding& f) { return to_json(f); })},
         {"consequences", array_of(incident.consequences, [&](const Consequence& c) { return consequence(c); })},
     });
     return json;

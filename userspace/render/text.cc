@@ -7,6 +7,7 @@
 #include "render/text_cuda.h"
 #include "render/text_descriptors.h"
 #include "render/text_fault.h"
+#include "render/text_findings.h"
 #include "render/text_history.h"
 #include "render/text_threads.h"
 #include "timeline/cuda_codes.h"
@@ -62,6 +63,8 @@ void write_incident(Page& page, const Timeline& timeline, const Incident& incide
   page.gap();
   page.line(fmt::format("{}, {}", title_of(incident), age_of(incident)), Style::alarm);
   write_command(page, timeline, incident);
+  page.gap();
+  write_findings(page, incident);
   page.gap();
   if (incident.signal != 0) write_fault(page, timeline, incident);
   if (incident.ruin != nullptr) write_cuda_error(page, timeline, incident);

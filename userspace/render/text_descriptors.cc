@@ -45,6 +45,7 @@ void write_descriptor_state(Page& page, const Timeline& timeline, const Incident
     }
     return;
   }
+  if (!incident.findings.empty() && incident.findings[0].id == "fds-dropped") return;
   const Transfer* first = timeline.transfer(loss->transfer);
   const std::string from = first != nullptr && first->send ? fmt::format(" from process {}", first->send->pid) : "";
   std::string text = fmt::format("Descriptors: the kernel dropped {} of the {} passed to thread {}{}",

@@ -119,7 +119,11 @@ void write_fault(Page& page, const Timeline& timeline, const Incident& incident)
     const bool in_memory = fault->signal == SIGSEGV || fault->signal == SIGBUS;
     if (fault->address && in_memory) {
       const AddressFacts facts = facts_about(incident, *fault->address);
-      page.paragraph("  ", describe_address(timeline, incident, facts) + describe_source(incident, facts));
+      // The cause has said what the address was, and an unmapping that it leaves out was innocent.
+      const bool told =
+          !incident.findings.empty() && incident.findings[0].confidence != Confidence::possible && !page.shows_all();
+      if (!told || facts.received != nullptr)
+        page.paragraph("  ", describe_address(timeline, incident, facts) + describe_source(incident, facts));
     }
   }
   if (fault != nullptr && page.shows_all()) write_registers(page, *fault);

@@ -119,6 +119,7 @@ void EventApplier::operator()(const Executed& executed) {
   owner.name = executed.name;
   owner.program = executed.program;
   owner.executed = event_.time;
+  owner.found.reset();  // all of the new program is seen
   if (owner.fork) owner.fork->left_behind = {};
 }
 
@@ -199,7 +200,9 @@ void EventApplier::operator()(const SignalTaken& taken) {
                    .address = taken.address});
 }
 
-void EventApplier::operator()(const OomKill& kill) { process().oom_kill = OomKill{event_.time, kill.allocator}; }
+void EventApplier::operator()(const OomKill& kill) { process().oom_kill.emplace(kill).time = event_.time; }
+
+void EventApplier::operator()(const CodeChanged& changed) { process().changed_code.push_back(changed); }
 
 void EventApplier::operator()(const Fault& fault) { thread().faults.push_back(fault); }
 

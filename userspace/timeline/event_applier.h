@@ -24,6 +24,7 @@ class EventApplier {
   void operator()(const Signal& signal);
   void operator()(const SignalTaken& taken);
   void operator()(const OomKill& kill);
+  void operator()(const CodeChanged& changed);
   void operator()(const Fault& fault);
   void operator()(const FaultMapping& found);
   void operator()(const ThreadSeen& seen);

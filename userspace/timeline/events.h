@@ -108,7 +108,7 @@ struct Event {
       std::variant<Forked, ProcessFound, ThreadStarted, Executed, MemoryCleared, Renamed, ThreadExited, ProcessExited,
                    Mapping, Unmapped, ForkAdvised, Signal, SignalTaken, OomKill, Fault, FaultMapping, ThreadSeen,
                    StackUnwound, Lost, Checkpoint, ProcessKnown, TraceEnded, DescriptorsSent, DescriptorsReceived,
-                   DescriptorTable, CudaRecorder, CudaCall, CudaThreadSeen, GpuXid, Interpreter>;
+                   DescriptorTable, CudaRecorder, CudaCall, CudaThreadSeen, GpuXid, Interpreter, CodeChanged>;
   Time time;
   Pid pid{};
   Tid tid{};
@@ -128,7 +128,9 @@ struct Header {
   std::string host;
   std::string kernel;
   std::string architecture;
-  std::string target;  // what was traced, in words
+  std::string cpu;
+  std::string cpu_flags;  // as in /proc/cpuinfo
+  std::string target;     // what was traced, in words
   Time started;
   std::int64_t wall_clock_ns = 0;  // since 1970, at `started`
   std::vector<std::string> hooks;

@@ -36,7 +36,7 @@ AddressFacts facts_about(const Incident& incident, Address address) {
     facts.unmapping = memory.unmapping_before(address, incident.time);
   } else if (looked_up != nullptr && looked_up->address == address) {
     facts.mapping = looked_up->mapping;
-    facts.file_size = looked_up->file_size;
+    facts.file = looked_up->file;
     if (recorded != nullptr && recorded->inode == facts.mapping->inode) {
       facts.mapping->path = recorded->path;
       facts.mapping->since = recorded->since;

@@ -7,7 +7,7 @@ namespace tracegpu {
 
 struct AddressFacts {
   std::optional<Mapping> mapping;  // what held it then
-  std::optional<std::int64_t> file_size;
+  std::optional<FileAtFault> file;
   const ReceivedMemory* received = nullptr;  // if that is a file that another process passed
   const Unmapping* unmapping = nullptr;      // how it last went, if nothing held it
   const Mapping* was = nullptr;              // what that removed

@@ -130,6 +130,11 @@ std::string_view kind_name(IncidentKind kind) {
   return names[static_cast<std::size_t>(kind)];
 }
 
+std::string_view confidence_name(Confidence confidence) {
+  constexpr std::string_view names[] = {"observed", "likely", "possible"};
+  return names[static_cast<std::size_t>(confidence)];
+}
+
 const Actor* Incident::sender() const { return sent != nullptr ? sender_of(*sent) : nullptr; }
 
 std::vector<Incident> find_incidents(const Timeline& timeline) {

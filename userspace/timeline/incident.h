@@ -26,6 +26,23 @@ struct Consequence {
   const Actor* killer = nullptr;
 };
 
+enum class Confidence {
+  observed,  // the events prove it
+  likely,
+  possible,
+};
+
+std::string_view confidence_name(Confidence confidence);
+
+struct Finding {
+  std::string id;
+  Confidence confidence = Confidence::observed;
+  std::string summary;
+  std::vector<std::string> evidence;
+  std::string advice;
+  std::vector<std::string> explains;  // the ids of later findings that this one makes misleading
+};
+
 // Points into the timeline that it was found in.
 struct Incident {
   IncidentKind kind = IncidentKind::crash;
@@ -38,6 +55,8 @@ struct Incident {
   const Fault* fault = nullptr;       // the original one
   const Fault* last_fault = nullptr;  // the one that ended the original's handler
   std::vector<Consequence> consequences;
+  std::vector<Finding> findings;  // best first; this and the signature are filled in by the diagnosis
+  std::string signature;
   const CudaRuin* ruin = nullptr;  // of a cuda_error, which has no signal
 
   std::optional<Address> address() const { return fault != nullptr ? fault->address : std::nullopt; }

@@ -102,11 +102,25 @@ struct Fault {
   Snapshot snapshot;
 };
 
+struct FileAtFault {
+  std::uint64_t size = 0;
+  std::int64_t modified_ns = 0;       // since 1970
+  std::uint64_t filesystem_size = 0;  // 0 unless it is a tmpfs with a size
+  std::uint64_t filesystem_used = 0;
+};
+
+// A file of code that was written to after the process had mapped it. This is looked for only as the process fails.
+struct CodeChanged {
+  std::string path;
+  Time modified;
+  std::uint64_t size = 0;
+};
+
 // The kernel's own word on the mapping that held a fault address.
 struct FaultMapping {
   Address address{};
   Mapping mapping;
-  std::optional<std::int64_t> file_size;
+  std::optional<FileAtFault> file;
 };
 
 // How a thread began.
@@ -146,9 +160,17 @@ struct Fork {
   std::vector<ThreadLeftBehind> left_behind;  // emptied by exec
 };
 
+struct MemoryUser {
+  Pid pid{};
+  std::string name;
+  std::uint64_t resident = 0;
+};
+
 struct OomKill {
   Time time;
   Actor allocator;
+  std::uint64_t cgroup_limit = 0;   // 0 if no cgroup was full
+  std::vector<MemoryUser> largest;  // the victim, and the largest other traced processes a moment later
 };
 
 // The descriptors that the kernel dropped at a process's limit. All but the counts are of the first loss.
@@ -208,6 +230,7 @@ struct Process {
   std::optional<DescriptorTable> descriptors;  // at its last loss, or as it died
   std::optional<DescriptorLoss> descriptor_loss;
   std::deque<ReceivedMemory> received_memory;
+  std::vector<CodeChanged> changed_code;
   std::optional<OomKill> oom_kill;
   std::optional<Exit> exit;
   CudaState cuda;

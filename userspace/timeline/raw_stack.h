@@ -27,6 +27,7 @@ class CodeFile {
   std::string build_id;
   FileStamp stamp;
   bool as_mapped = false;        // nothing had changed it since it was mapped
+  std::int64_t mapped_ns = 0;    // since 1970
   std::string why_missing;       // if it could not be opened
   std::weak_ptr<Fd> descriptor;  // living processes and unreported incidents keep it open
 

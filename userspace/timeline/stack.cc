@@ -7,7 +7,6 @@
 #include "base/text.h"
 
 namespace tracegpu {
-namespace {
 
 bool is_runtime(const Frame& frame) {
   const auto starts_with_any = [](std::string_view text, std::initializer_list<std::string_view> prefixes) {
@@ -18,8 +17,6 @@ bool is_runtime(const Frame& frame) {
          starts_with_any(frame.function, {"std::", "__gnu_cxx::"}) ||
          frame.file.find("/include/c++/") != std::string::npos;
 }
-
-}  // namespace
 
 bool is_framework(const Frame& frame) {
   const auto has = [&](std::string_view part) { return frame.file.find(part) != std::string::npos; };
@@ -43,7 +40,12 @@ const Frame* call_site(const Stack& stack) {
   const auto users = std::find_if(own, frames.end(), [](const Frame& f) {
     return f.kind == FrameKind::python && !f.file.empty() && !is_framework(f);
   });
-  return users != frames.end() ? &*users : &*own;
+  if (users != frames.end()) return &*users;
+  // Every thread is started from threading.py, so its caller says more.
+  const auto caller = std::find_if(own, frames.end(), [](const Frame& f) {
+    return f.line > 0 && f.kind == FrameKind::python && !f.file.ends_with("/threading.py");
+  });
+  return caller != frames.end() ? &*caller : &*own;
 }
 
 Repetition repetition_at(const std::vector<Frame>& frames, std::size_t start) {

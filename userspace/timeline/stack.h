@@ -44,6 +44,8 @@ struct Stack {
   std::optional<PythonState> python;
 };
 
+// Code of the C or C++ runtime, or of the dynamic linker.
+bool is_runtime(const Frame& frame);
 // Python code of the standard library or of an installed package.
 bool is_framework(const Frame& frame);
 

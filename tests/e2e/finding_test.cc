@@ -1,0 +1,205 @@
+// For each rule: a workload or a CUDA scenario, a second and different program, and a near miss.
+#include <csignal>
+
+#include "cuda_harness.h"
+
+namespace tracegpu::test {
+namespace {
+
+struct Expected {
+  std::string name;
+  Words command;
+  std::string first;       // "id confidence", or the id alone; empty for no finding at all
+  std::string says = {};   // in the text report
+  std::string never = {};  // an id that must not be among the findings
+};
+
+// Shown in place of the struct's bytes.
+void PrintTo(const Expected& expected, std::ostream* out) { *out << expected.name; }  // NOLINT: GoogleTest's name
+
+void check(const Traced& traced, const Expected& expected) {
+  SCOPED_TRACE(expected.name + "\n" + traced.err);
+  const Json& findings = traced.incident().at("findings");
+  Words found;
+  for (const Json& finding : findings) {
+    found.push_back(finding.at("id").get<std::string>() + " " + finding.at("confidence").get<std::string>());
+    EXPECT_NE(finding.at("advice"), "");
+    EXPECT_NE(finding.at("id"), expected.never);
+  }
+  if (expected.first.empty()) {
+    EXPECT_THAT(found, IsEmpty());
+    EXPECT_THAT(traced.err, HasSubstr("Cause: not known"));
+  } else {
+    EXPECT_THAT(found.empty() ? "" : found[0], testing::StartsWith(expected.first));
+  }
+  EXPECT_THAT(traced.err, HasSubstr(expected.says));
+}
+
+Words workload(const std::string& name, const Words& variables = {}) {
+  return Words{"env"} + variables + Words{tests_dir + "/workloads/" + name + "/run.sh"};
+}
+
+Words variant(const std::string& group, const std::string& name) { return {program("causes_" + group), name}; }
+
+Words on_small_tmpfs(const Words& command) {
+  return Words{"unshare", "--mount", "sh", "-c", R"(mount -t tmpfs -o size=1m small . && cd "$PWD" && exec "$@")",
+               "sh"} +
+         command;
+}
+
+Words cuda_cause(const std::string& name) {
+  return {"env", "LD_LIBRARY_PATH=" + doubles, cuda_jobs + "/cuda_causes", name};
+}
+
+class Findings : public EndToEnd, public testing::WithParamInterface<Expected> {};
+
+TEST_P(Findings, FirstIs) {
+  const Traced traced = trace(GetParam().command);
+  if (traced.status == 77) GTEST_SKIP() << "this machine cannot have that failure: " << traced.err;
+  check(traced, GetParam());
+}
+
+const auto by_name = [](const testing::TestParamInfo<Expected>& info) { return info.param.name; };
+
+const Expected workloads[] = {
+    {"ForkThreadpool", workload("fork-threadpool"), "thread-lost-in-fork observed", "from <module> (train.py:36)",
+     "use-after-unmap"},
+    {"ForkSmallThreadpool", workload("fork-threadpool", {"POOL_THREADS=3"}), "thread-lost-in-fork likely"},
+    {"ForkOpenmpWatchdog", workload("fork-openmp-watchdog"), "thread-lost-in-fork likely", "[killed]"},
+    {"Tensorpipe", workload("tensorpipe-fds"), "fds-dropped", "[null-pointer]"},
+    {"TensorpipeDebug", workload("tensorpipe-fds", {"BUILD=debug"}), "fds-dropped"},
+    {"TensorpipeDropsThree", workload("tensorpipe-fds", {"SPARE_FDS=53"}), "fds-dropped", "received 1"},
+    {"TensorpipeAtTheLimit", workload("tensorpipe-fds", {"SPARE_FDS=50"}), "fd-limit", "", "fds-dropped"},
+    {"Ancdata", workload("ancdata"), "fds-dropped observed", "evaluate.py:8"},
+    {"MpiDevicePtr", workload("mpi-device-ptr"), "no-access-mapping observed", "", "device-pointer-on-host"},
+    {"DaskThread", workload("dask-thread"), "use-after-unmap observed", "grid.py:19"},
+    {"ShmFull", workload("shm-full"), "filesystem-full observed", "16 MiB", "mapped-file-changed"},
+    {"SoOverwritten", workload("so-overwritten"), "mapped-file-changed", "libcodec.so"},
+    {"StackOverflow", workload("stack-overflow"), "stack-overflow observed", "repeats at least"},
+    {"DlcloseOpenmp", workload("dlclose-openmp"), "code-unloaded observed", "libgomp"},
+    {"OomCgroup", workload("oom-cgroup"), "oom-kill observed", "640 MiB"},
+    {"RankCascade", workload("rank-cascade"), "null-pointer observed", "train.py:14"},
+    {"SigillAvx512", workload("sigill-avx512"), "illegal-instruction observed", "needs avx512"},
+};
+INSTANTIATE_TEST_SUITE_P(Workloads, Findings, testing::ValuesIn(workloads), by_name);
+
+const Expected programs[] = {
+    {"LockHeldAtFork", variant("of_fork", "lock"), "thread-lost-in-fork likely"},
+    {"ChildKilledInItsSleep", variant("of_fork", "sleep"), "killed observed", "waiting in pause",
+     "thread-lost-in-fork"},
+    {"ChildWithABugOfItsOwn", variant("of_fork", "null"), "null-pointer observed", "", "thread-lost-in-fork"},
+    {"DontFork", variant("of_fork", "pinned"), "memory-lost-in-fork observed", "MADV_DONTFORK"},
+    {"CopiedAndFreed", variant("of_fork", "copied-and-freed"), "use-after-unmap observed", "", "memory-lost-in-fork"},
+    {"NoRoomForDescriptors", variant("with_descriptors", "no-room"), "fds-dropped likely", "no room"},
+    {"DescriptorsDelivered", variant("with_descriptors", "delivered"), "null-pointer", "", "fds-dropped"},
+    {"DescriptorLeak", variant("with_descriptors", "leak"), "fd-limit likely", "device"},
+    {"NearTheDescriptorLimit", variant("with_descriptors", "near"), "null-pointer", "", "fd-limit"},
+    {"WriteToAConstant", variant("in_memory", "constant"), "no-access-mapping observed", "read-only"},
+    {"GuardPageOfNoStack", variant("in_memory", "guard-page"), "no-access-mapping", "", "stack-overflow"},
+    {"WildPointer", variant("in_memory", "wild"), ""},
+    {"WildStackPointer", variant("in_memory", "wild-stack-pointer"), ""},
+    {"NonCanonicalPointer", {program("non_canonical")}, ""},
+    {"UnmappedByASibling", {program("use_after_unmap")}, "use-after-unmap observed", "release_buffer"},
+    {"OverrunIntoAHole", variant("in_memory", "overrun-into-a-hole"), "use-after-unmap possible", "overrun"},
+    {"CallAfterDlclose", variant("in_memory", "dlclose"), "code-unloaded observed", "libzstd"},
+    {"FreedDataCalled", variant("in_memory", "freed-data-called"), "use-after-unmap", "", "code-unloaded"},
+    {"LargeFrame", Words{"prlimit", "--stack=8388608"} + variant("in_memory", "large-frame"), "stack-overflow"},
+    {"Recursion",
+     {program("overflow_without_signal_stack")},
+     "stack-overflow observed",
+     "descend",
+     "no-access-mapping"},
+    {"NullCallback", {program("null_call")}, "null-pointer observed", "null function pointer"},
+    {"ForeignInstruction", {program("foreign_instruction")}, "illegal-instruction observed", "needs avx512er"},
+    {"CompilersTrap", {program("each_signal"), "SIGILL"}, "illegal-instruction observed", "on purpose"},
+    {"DivisionByZero", {program("each_signal"), "SIGFPE"}, ""},
+    {"SmallTmpfs", on_small_tmpfs(variant("in_files", "fill")), "filesystem-full observed", "1 MiB"},
+    {"Truncated", on_small_tmpfs(variant("in_files", "truncated")), "mapped-file-changed likely", "",
+     "filesystem-full"},
+    {"NeverLongEnough", on_small_tmpfs(variant("in_files", "never-long-enough")), ""},
+    {"Race", variant("with_threads", "race"), "concurrent-access possible", "update_list"},
+    {"IdleSiblings", variant("with_threads", "idle-siblings"), "null-pointer", "", "concurrent-access"},
+    {"RunningAtExit", variant("with_threads", "exit"), "crash-at-shutdown likely"},
+    {"FailureOfExitItself", variant("with_threads", "exit-itself"), ""},
+    {"Timeout",
+     {"timeout", "--foreground", "-s", "KILL", "0.2", "sleep", "100"},
+     "killed observed",
+     "timeout",
+     "oom-kill"},
+    {"Seccomp", {program("each_signal"), "SIGSYS"}, "killed observed", "seccomp"},
+    {"CpuLimit", Words{"prlimit", "--cpu=1"} + shell("while :; do :; done"), "killed likely", "CPU time"},
+    {"OwnAbort", {program("each_signal"), "SIGABRT"}, ""},
+};
+INSTANTIATE_TEST_SUITE_P(Programs, Findings, testing::ValuesIn(programs), by_name);
+
+const Expected on_cuda_doubles[] = {
+    {"DevicePointerRead", cuda_cause("device-pointer"), "device-pointer-on-host observed", "cuMemAlloc"},
+    {"PinnedMemoryIsFine", cuda_cause("pinned-then-null"), "null-pointer", "", "device-pointer-on-host"},
+    {"AllocationInAChild", cuda_cause("child-allocates"), "cuda-after-fork likely", "cuInit"},
+    {"ChildThatLeavesCudaAlone", cuda_cause("child-null"), "null-pointer", "", "cuda-after-fork"},
+    {"DestroyedStreamSynchronized", cuda_cause("stale-stream"), "cuda-stale-handle observed", "cuStreamDestroy"},
+    {"HandleGivenOutAgain", cuda_cause("reused-stream"), "null-pointer", "", "cuda-stale-handle"},
+    {"ErrorThatRuinsNothing", cuda_cause("plain-error"), "null-pointer", "", "cuda-sticky-error"},
+};
+INSTANTIATE_TEST_SUITE_P(CudaDoubles, Findings, testing::ValuesIn(on_cuda_doubles), by_name);
+
+using Diagnosis = EndToEnd;
+
+TEST_F(Diagnosis, SetRaceIsNamedWheneverASiblingWasInTheCode) {
+  const Traced traced = trace(workload("set-race"));
+  const Json& threads = traced.incident().at("threads");
+  const bool seen =
+      std::any_of(threads.begin() + 1, threads.end(), [](const Json& t) { return bool(has_frames(t, {"evaluate"})); });
+  check(traced, {"SetRace", {}, seen ? "concurrent-access likely" : "null-pointer"});
+}
+
+TEST_F(Diagnosis, PythonFramesAreMergedInCallOrder) {
+  const Traced pool = trace(workload("fork-threadpool"));
+  EXPECT_TRUE(has_frames(pool.crashed_thread(), {"context_destroy", "CompilerContext.__del__", "Samples.__getitem__"}));
+  EXPECT_TRUE(has_frames(pool.incident().at("fork"), {"Popen._launch", "<module>"}));
+  EXPECT_TRUE(has_frames(trace(workload("dask-thread")).crashed_thread(), {"at::native::sum", "evaluate"}));
+}
+
+TEST_F(Diagnosis, OomVictimOfAnotherProcessHasItsPythonStack) {
+  const Cgroup cgroup("memory");
+  cgroup.limit_memory("64M");
+  // The victim is the one that volunteers, and not the one that grows.
+  const std::string script =
+      "import os, subprocess\ndef wait():\n    child = subprocess.Popen(['sh', '-c', 'read x; exec " +
+      program("fills_memory") +
+      "'], stdin=-1)\n    open('/proc/self/oom_score_adj', 'wb', 0).write(b'1000')\n"
+      "    child.communicate(b'x')\nwait()";
+  const Traced traced = trace(cgroup.entering({"/usr/bin/python3", "-c", script}));
+  const Json& victim = traced.report.at("incidents").at(0);
+  EXPECT_EQ(victim.at("findings").at(0).at("id"), "oom-kill");
+  EXPECT_THAT(victim.at("findings").at(0).dump(),
+              testing::AllOf(HasSubstr("64 MiB"), HasSubstr("fills_memory was allocating"), HasSubstr("(the victim)")));
+  EXPECT_TRUE(has_frames(victim.at("threads").at(0), {"wait", "<module>"}));
+}
+
+TEST_F(Diagnosis, HealthyLoaderIsNoIncidentAndNorIsCtrlC) {
+  const Words job{"/usr/bin/python3", tests_dir + "/python/healthy_loader.py"};
+  const Traced healthy = trace(job);
+  EXPECT_EQ(healthy.out, "ready 64\n");
+  EXPECT_THAT(healthy.report.at("incidents"), IsEmpty());
+
+  Subprocess endless(job + Words{"for-ever"});
+  endless.wait_for("ready");
+  const auto tracer = attach(endless);
+  // Python drops a KeyboardInterrupt that comes inside a finalizer, so a user too may have to press it again.
+  wait_until("Ctrl-C to end the job",
+             [&] { return kill(-endless.pid(), SIGINT) != 0 || usleep(500000) != 0 || !endless.running(); });
+  EXPECT_THAT(finish(*tracer).report.at("incidents"), IsEmpty());
+}
+
+TEST_F(Diagnosis, SignatureIsTheSameForTheSameFailureOnly) {
+  std::string script;
+  for (const char* name : {"null_write", "overflow_without_signal_stack", "null_call"})
+    script += program(name) + "; " + program(name) + "; ";
+  const Words signatures = values_of(trace(shell(script)).report.at("incidents"), "signature");
+  ASSERT_EQ(signatures.size(), 6U);
+  for (std::size_t i = 0; i < signatures.size(); i++) EXPECT_EQ(std::ranges::count(signatures, signatures[i]), 2) << i;
+}
+
+}  // namespace
+}  // namespace tracegpu::test

@@ -1,0 +1,40 @@
+#include "diagnose/diagnose.h"
+
+#include "diagnose/rule.h"
+#include "diagnose/signature.h"
+
+namespace tracegpu {
+namespace {
+
+std::vector<Finding> findings_for(const Case& it) {
+#define TRACE_GPU_ADDRESS(name) &rules::name,
+  constexpr Verdict (*all_rules[])(const Case&) = {TRACE_GPU_RULES(TRACE_GPU_ADDRESS)};
+  std::vector<Finding> findings;
+  for (const auto rule : all_rules) {
+    Verdict verdict = rule(it);
+    // An innocent party must not be named beside the cause that explains it.
+    const auto explains = [&](const Finding& cause) {
+      return cause.confidence != Confidence::possible && std::ranges::count(cause.explains, verdict->id) > 0;
+    };
+    if (verdict && std::ranges::none_of(findings, explains)) findings.push_back(std::move(*verdict));
+  }
+  // A guess does not lead. A race can never be more than one, and still says more than the bad pointer that it left.
+  std::ranges::stable_partition(findings, [](const Finding& finding) {
+    return finding.confidence != Confidence::possible || finding.id == "concurrent-access";
+  });
+  return findings;
+}
+
+}  // namespace
+
+std::vector<Incident> diagnose(const Timeline& timeline) {
+  std::vector<Incident> incidents = find_incidents(timeline);
+  for (Incident& incident : incidents) {
+    const Case it(timeline, incident);
+    incident.findings = findings_for(it);
+    incident.signature = signature_of(it);
+  }
+  return incidents;
+}
+
+}  // namespace tracegpu

@@ -1,0 +1,11 @@
+// Names the cause of each incident.
+#pragma once
+
+#include "timeline/incident.h"
+
+namespace tracegpu {
+
+// The incidents of a timeline, in time order, each with its findings and its signature.
+std::vector<Incident> diagnose(const Timeline& timeline);
+
+}  // namespace tracegpu

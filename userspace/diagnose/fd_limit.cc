@@ -1,0 +1,18 @@
+// The process died at its descriptor limit.
+#include "diagnose/rule.h"
+
+namespace tracegpu::rules {
+
+Verdict fd_limit(const Case& it) {
+  const auto& table = it.process.descriptors;
+  // pipe and socketpair need two at once.
+  if (it.incident.kind != IncidentKind::crash || it.ended_from_outside() || !table || table->open + 1 < table->limit)
+    return std::nullopt;
+  return Finding{.id = "fd-limit",
+                 .confidence = it.aborted() || it.near_null() ? Confidence::likely : Confidence::possible,
+                 .summary = "it had run out of descriptors, and may not have survived a call that failed with EMFILE",
+                 .evidence = {fmt::format("It died with {}.", describe(*table))},
+                 .advice = "raise the limit (ulimit -n), or find what leaks the commonest kind."};
+}
+
+}  // namespace tracegpu::rules

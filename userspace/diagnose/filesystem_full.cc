@@ -1,0 +1,38 @@
+// SIGBUS inside a file, because its tmpfs had no page left for it.
+#include "diagnose/rule.h"
+
+namespace tracegpu::rules {
+
+Verdict filesystem_full(const Case& it) {
+  if (it.incident.signal != SIGBUS || it.incident.code != BUS_ADRERR || !it.site.mapping) return std::nullopt;
+  const Mapping& mapping = *it.site.mapping;
+  const std::uint64_t offset = mapping.offset + (*it.address - mapping.range.start);
+  const auto& file = it.site.file;
+  Finding finding{.id = "filesystem-full",
+                  .summary = "the tmpfs that holds a mapped file was full",
+                  .advice =
+                      "make it larger (docker run --shm-size, or a memory-backed emptyDir at /dev/shm), or keep fewer "
+                      "batches in flight."};
+  if (!file) {
+    // This kernel does not give the file's size, so the file may as well have been too short.
+    if (!mapping.path.starts_with("/dev/shm/")) return std::nullopt;
+    finding.confidence = Confidence::possible;
+    finding.summary = "/dev/shm may have been full";
+    finding.evidence = {
+        fmt::format("It {}, in {}, and the kernel had no page to give.", it.access(), describe(mapping))};
+    return finding;
+  }
+  if (offset >= file->size || file->filesystem_size == 0) return std::nullopt;
+  // The kernel's count of used pages lags by a few for each CPU.
+  if (file->filesystem_used + std::max<std::uint64_t>(file->filesystem_size / 8, 4 << 20) < file->filesystem_size)
+    return std::nullopt;
+  finding.summary = fmt::format("{} was full, at its size of {}",
+                                mapping.path.starts_with("/dev/shm/") ? "/dev/shm" : "the tmpfs of a mapped file",
+                                format_size(file->filesystem_size));
+  finding.evidence = {
+      fmt::format("It {}, {} into {}, which is inside the file.", it.access(), format_size(offset), describe(mapping)),
+      "ftruncate and mmap succeed on a full tmpfs. The first touch of each page does not."};
+  return finding;
+}
+
+}  // namespace tracegpu::rules

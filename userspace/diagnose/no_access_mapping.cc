@@ -1,0 +1,33 @@
+// The protection of the mapping forbids the access.
+#include "diagnose/rule.h"
+
+namespace tracegpu::rules {
+
+Verdict no_access_mapping(const Case& it) {
+  if (!it.site.mapping || it.incident.signal != SIGSEGV || it.incident.code != SEGV_ACCERR) return std::nullopt;
+  const Mapping& mapping = *it.site.mapping;
+  const std::string& access = it.fault->access;
+  const bool closed = mapping.protection.starts_with("---");
+  const char needed = access == "write" ? 'w' : access == "fetch" ? 'x' : 'r';
+  if (!closed && (access.empty() || mapping.protection.find(needed) != std::string::npos)) return std::nullopt;
+
+  Finding finding{.id = "no-access-mapping",
+                  .summary = closed          ? "it touched memory that is mapped with no access"
+                             : needed == 'x' ? "it jumped to memory that is not code"
+                                             : "it wrote to read-only memory",
+                  .evidence = {fmt::format("It {}, {} into {}.", it.access(),
+                                           count_of(*it.address - mapping.range.start, "byte"), describe(mapping))},
+                  .explains = {"concurrent-access"}};
+  if (closed) {
+    finding.advice =
+        "find where the pointer came from. Such ranges are guard pages, an allocator's reserve, or GPU memory whose "
+        "allocation was not recorded.";
+  } else {
+    finding.advice = needed == 'x'
+                         ? "look for a corrupt function pointer, or generated code that was not made executable."
+                         : "copy the data before changing it, or map it writable.";
+  }
+  return finding;
+}
+
+}  // namespace tracegpu::rules

@@ -1,0 +1,27 @@
+// The address is null, or a small offset from it. This is a symptom: it does not say why.
+#include "diagnose/rule.h"
+
+namespace tracegpu::rules {
+
+Verdict null_pointer(const Case& it) {
+  if (!it.near_null()) return std::nullopt;
+  const auto offset = static_cast<std::int64_t>(number(*it.address));
+  const bool called = it.fault->access == "fetch";
+  // Farther out, it may as well be a small integer that was taken for a pointer.
+  const bool near = called ? offset == 0 : offset >= 0 && offset < 4096;
+  const Frame* site = it.frames.empty() ? nullptr : site_of(it.threads[0]);
+  if (called && it.frames.size() > 1) site = &it.frames[1];
+  return Finding{
+      .id = "null-pointer",
+      .confidence = near ? Confidence::observed : Confidence::likely,
+      .summary = called ? fmt::format("it called a {} function pointer", offset == 0 ? "null" : "near-null")
+                        : "it followed a null pointer",
+      .evidence = {fmt::format("It {}{}{}.", it.access(),
+                               offset != 0 && !called ? fmt::format(", which is {} bytes from null", offset) : "",
+                               site != nullptr ? (called ? ", from " : ", under ") + describe(*site) : "")},
+      .advice =
+          "find what left the pointer null: a failed call that went unchecked, or an object that was freed or never "
+          "set up."};
+}
+
+}  // namespace tracegpu::rules

@@ -1,0 +1,38 @@
+// The kernel's OOM killer chose the process.
+#include <fmt/format.h>
+
+#include "diagnose/rule.h"
+
+namespace tracegpu::rules {
+
+Verdict oom_kill(const Case& it) {
+  const auto& kill = it.process.oom_kill;
+  if (!kill || it.incident.kind != IncidentKind::kill) return std::nullopt;
+  Finding finding{.id = "oom-kill", .explains = {"killed"}};
+  if (kill->cgroup_limit != 0) {
+    finding.summary = fmt::format("the OOM killer ended it, because its cgroup reached its memory limit of {}",
+                                  format_size(kill->cgroup_limit));
+    finding.advice =
+        "raise the job's memory limit, or use less. Forked Python workers each end up with a copy of every object that "
+        "they read.";
+  } else {
+    finding.summary = "the OOM killer ended it, because the host or a NUMA node ran out of memory";
+    finding.advice = "use less memory, or run fewer processes on this host. dmesg has the kernel's account.";
+  }
+  finding.evidence.push_back(
+      kill->allocator.pid == it.process.pid()
+          ? fmt::format("Its own thread {} was allocating.", kill->allocator.tid)
+          : fmt::format("Process {} {} was allocating. The kernel kills by size, not by who grew.", kill->allocator.pid,
+                        kill->allocator.name));
+  std::vector<std::string> users;
+  for (const MemoryUser& user : kill->largest) {
+    users.push_back(fmt::format("{} {} {}{}", user.pid, user.name, format_size(user.resident),
+                                user.pid == it.process.pid() ? " (the victim)" : ""));
+  }
+  if (!users.empty())
+    finding.evidence.push_back(
+        fmt::format("The largest traced processes, by resident memory: {}.", fmt::join(users, "; ")));
+  return finding;
+}
+
+}  // namespace tracegpu::rules

@@ -1,0 +1,67 @@
+#include "diagnose/rule.h"
+
+#include "timeline/signals.h"
+
+namespace tracegpu {
+
+Case::Case(const Timeline& of_timeline, const Incident& of_incident)
+    : timeline(of_timeline),
+      incident(of_incident),
+      process(*of_incident.process),
+      threads(view_threads(timeline, incident)) {
+  if (incident.fault != nullptr && incident.fault->code > 0) fault = incident.fault;
+  if (fault != nullptr && (fault->signal == SIGSEGV || fault->signal == SIGBUS)) address = fault->address;
+  if (address) site = facts_about(incident, *address);
+  if (!threads.empty() && threads[0].crashed && threads[0].stack != nullptr) frames = threads[0].stack->frames;
+}
+
+bool Case::aborted() const {
+  return incident.signal == SIGABRT && incident.sender() != nullptr && incident.sender()->pid == process.pid();
+}
+
+bool Case::near_null() const {
+  // The kernel lets nothing be mapped below vm.mmap_min_addr. A negative index from null wraps around.
+  return address && incident.signal == SIGSEGV && !site.mapping &&
+         (number(*address) < 0x10000 || -number(*address) <= 0x1000);
+}
+
+bool Case::ended_from_outside() const {
+  if (incident.kind == IncidentKind::kill) return true;
+  return incident.kind == IncidentKind::crash && incident.sender() != nullptr &&
+         incident.sender()->pid != process.pid();
+}
+
+bool Case::lacks(std::string_view feature) const {
+  return std::ranges::count(timeline.header().missing, feature, &MissingFeature::name) > 0;
+}
+
+std::string Case::access() const {
+  const std::string& how = fault->access;
+  const char* verb = how == "read" ? "read" : how == "write" ? "wrote to" : how == "fetch" ? "jumped to" : "touched";
+  return fmt::format("{} {}", verb, hex(address.value_or(Address{})));
+}
+
+std::string Case::ago(Time time) const {
+  return format_duration(incident.time - time) + (time <= incident.time ? " earlier" : " later");
+}
+
+Finding Case::needing_history(Finding finding) const {
+  if (timeline.lost_events() == 0) return finding;
+  finding.confidence = finding.confidence == Confidence::observed ? Confidence::likely : Confidence::possible;
+  finding.evidence.push_back(
+      fmt::format("The trace lost {}, which might tell another story.", count_of(timeline.lost_events(), "event")));
+  return finding;
+}
+
+const Frame* site_of(const ThreadView& thread) { return thread.stack != nullptr ? call_site(*thread.stack) : nullptr; }
+
+std::string whereabouts(const ThreadView& thread) {
+  const Snapshot* snapshot = thread.snapshot;
+  const bool waits =
+      snapshot != nullptr && snapshot->syscall && snapshot->state != "running" && snapshot->state != "runnable";
+  const std::string doing = waits ? "waiting in " + snapshot->syscall->name : "running";
+  const Frame* site = site_of(thread);
+  return site != nullptr ? fmt::format("{}{} {}", doing, waits ? ", under" : " in", describe(*site)) : doing;
+}
+
+}  // namespace tracegpu

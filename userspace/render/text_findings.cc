@@ -1,0 +1,21 @@
+#include "render/text_findings.h"
+
+#include <fmt/core.h>
+
+namespace tracegpu {
+
+void write_findings(Page& page, const Incident& incident) {
+  if (incident.findings.empty())
+    page.line("Cause: not known. No rule explains this; the facts follow.", Style::heading);
+  for (const Finding& finding : incident.findings) {
+    const bool first = &finding == incident.findings.data();
+    const std::string line = fmt::format("{} ({}): {}. [{}]", first ? "Cause" : "Also",
+                                         confidence_name(finding.confidence), finding.summary, finding.id);
+    page.paragraph("", line, first ? Style::heading : Style::plain);
+    if (!first && !page.shows_all()) continue;
+    for (const std::string& evidence : finding.evidence) page.paragraph("  ", evidence);
+    page.paragraph("  ", "Fix: " + finding.advice);
+  }
+}
+
+}  // namespace tracegpu
