@@ -43,17 +43,18 @@ struct {
 static __always_inline void fill_transfer(struct tg_transfer* record, enum tg_transfer_end end,
                                           const struct tg_message* message, __u64 files_at, __u64 address) {
   struct sock* socket = (struct sock*)address;
-  __builtin_memset(record, 0, TRANSFER_HEAD_SIZE);
+  // Field by field: clang 14 has been seen to move a memset of the record past the stores that follow it.
   record->header =
       (struct tg_header){.time = files_at, .kind = TG_TRANSFER, .pid = current_pid(), .tid = current_tid()};
   record->message = *message;
   record->files_at = files_at;
   record->last_loss = last_loss;
   record->end = end;
-  if (!socket) return;
-  record->socket_inode = BPF_CORE_READ(socket, sk_socket, file, f_inode, i_ino);
-  record->socket_type = BPF_CORE_READ(socket, sk_type);
-  record->peer_pid = number_of(BPF_CORE_READ(socket, sk_peer_pid));
+  record->result = record->late = record->drop_reason = record->installed = 0;
+  record->socket_inode = socket ? BPF_CORE_READ(socket, sk_socket, file, f_inode, i_ino) : 0;
+  record->socket_type = socket ? BPF_CORE_READ(socket, sk_type) : 0;
+  struct pid* peer = socket ? BPF_CORE_READ(socket, sk_peer_pid) : NULL;
+  record->peer_pid = peer ? number_of(peer) : 0;
 }
 
 static __always_inline struct tg_transfer* reserve_short_transfer(enum lane lane) {

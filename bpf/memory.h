@@ -52,9 +52,14 @@ __noinline int note_memory_call(void) {
   return 0;
 }
 
-// The arguments of this tracepoint differ between kernels; the caller's saved registers do not.
+// munmap takes this lock for writing, and may then downgrade it, which fires this again.
 SEC("tp_btf/mmap_lock_acquire_returned")
-int address_space_locked(void* ctx) { return note_memory_call(); }
+int BPF_PROG(address_space_locked, void* memory, void* second, void* third) {
+  // Older kernels pass a cgroup's path before the flag.
+  __u64 flag = as_number(second);
+  bool write = flag > 1 ? as_number(third) : flag;
+  return write ? note_memory_call() : 0;
+}
 
 SEC("fentry/__x64_sys_munmap")
 int before_munmap(void* ctx) { return note_memory_call(); }

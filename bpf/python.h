@@ -142,8 +142,8 @@ __noinline int write_python_stack(__u64 lane, __u64 ids, __u64 time, __u64 threa
   const struct tg_python_layout* layout = &python->layout;
   struct tg_python_state* record = reserve(lane, sizeof(*record));
   if (!record) return 0;
-  __builtin_memset(record, 0, sizeof(*record));
   record->header = (struct tg_header){.time = time, .kind = TG_PYTHON_STATE, .pid = ids >> 32, .tid = ids};
+  record->gil = record->c_frame = record->gil_size = record->holds_gil = record->collecting = 0;
   record->minor = layout->minor;
   record->previous_c_frame = layout->previous_c_frame;
   record->finalizing = read_user_word(python->runtime + layout->finalizing) != 0;

@@ -47,9 +47,7 @@ Words on_small_tmpfs(const Words& command) {
          command;
 }
 
-Words cuda_cause(const std::string& name) {
-  return {"env", "LD_LIBRARY_PATH=" + doubles, cuda_jobs + "/cuda_causes", name};
-}
+Words cuda_cause(const std::string& name) { return {cuda_jobs + "/cuda_causes", name}; }
 
 class Findings : public EndToEnd, public testing::WithParamInterface<Expected> {};
 
@@ -141,7 +139,12 @@ const Expected on_cuda_doubles[] = {
     {"HandleGivenOutAgain", cuda_cause("reused-stream"), "null-pointer", "", "cuda-stale-handle"},
     {"ErrorThatRuinsNothing", cuda_cause("plain-error"), "null-pointer", "", "cuda-sticky-error"},
 };
-INSTANTIATE_TEST_SUITE_P(CudaDoubles, Findings, testing::ValuesIn(on_cuda_doubles), by_name);
+
+class CudaFindings : public CudaTest, public testing::WithParamInterface<Expected> {};
+
+TEST_P(CudaFindings, FirstIs) { check(trace(GetParam().command), GetParam()); }
+
+INSTANTIATE_TEST_SUITE_P(Doubles, CudaFindings, testing::ValuesIn(on_cuda_doubles), by_name);
 
 using Diagnosis = EndToEnd;
 

@@ -21,9 +21,22 @@ Verdict in_same_code(const Case& it) {
   const Frame* site = site_of(it.threads[0]);
   // The GIL keeps Python code apart.
   if (site == nullptr || site->kind != FrameKind::native || is_runtime(*site)) return std::nullopt;
-  const auto same = [&](const Frame& frame) {
-    return frame.module == site->module &&
-           (site->function.empty() ? frame.address == site->address : frame.function == site->function);
+  const auto same_as = [](const Frame& wanted) {
+    return [&wanted](const Frame& frame) {
+      return frame.module == wanted.module &&
+             (wanted.function.empty() ? frame.address == wanted.address : frame.function == wanted.function);
+    };
+  };
+  const auto same = same_as(*site);
+  // The fault may be in a small function that the shared code had just called.
+  const Frame* caller = site != &it.threads[0].stack->frames.back() && !is_runtime(site[1]) ? site + 1 : site;
+  const Frame* shared = site;
+  const auto is_there = [&](const ThreadView& view) {
+    if (std::ranges::any_of(view.stack->frames, same)) return true;
+    const Frame* own = site_of(view);
+    if (own == nullptr || own->kind != FrameKind::native || !same_as(*caller)(*own)) return false;
+    shared = caller;
+    return true;
   };
   std::vector<std::string> others;
   for (const ThreadView& view : it.threads) {
@@ -31,7 +44,7 @@ Verdict in_same_code(const Case& it) {
     if (view.own_fault != nullptr && view.own_fault->snapshot.pc == it.incident.fault->snapshot.pc &&
         view.own_fault->address != it.address)
       return std::nullopt;
-    if (!view.crashed && is_at_work(view) && std::ranges::any_of(view.stack->frames, same))
+    if (!view.crashed && is_at_work(view) && is_there(view))
       others.push_back(fmt::format("{} {}", view.thread->tid, view.thread->name));
   }
   if (others.empty()) return std::nullopt;
@@ -45,7 +58,7 @@ Verdict in_same_code(const Case& it) {
       .confidence = in_container ? Confidence::likely : Confidence::possible,
       .summary = "threads may have raced on shared data: others were in the same code",
       .evidence = {fmt::format("{} in {} too: {}{}.", count_of(count, "other thread") + (count == 1 ? " was" : " were"),
-                               describe(*site), fmt::join(others, ", "), count > others.size() ? ", ..." : "")},
+                               describe(*shared), fmt::join(others, ", "), count > others.size() ? ", ..." : "")},
       .advice = "check that what this code shares is under a lock. ThreadSanitizer can confirm a race."};
 }
 

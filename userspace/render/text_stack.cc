@@ -37,11 +37,10 @@ std::vector<Frame> without_interpreter(const std::vector<Frame>& frames) {
   const auto is_python = [](const Frame& frame) { return frame.kind == FrameKind::python; };
   const auto last = std::find_if(frames.rbegin(), frames.rend(), is_python);
   if (last == frames.rend()) return frames;
-  std::vector<Frame> kept;
-  std::copy_if(frames.begin(), last.base(), std::back_inserter(kept), [&](const Frame& frame) {
-    return frame.kind != FrameKind::interpreter ||
-           (frames[0].kind == FrameKind::interpreter && &frame - frames.data() < 3);
-  });
+  const auto is_interpreter = [](const Frame& frame) { return frame.kind == FrameKind::interpreter; };
+  const auto failed = std::min(std::ranges::find_if_not(frames, is_interpreter) - frames.begin(), std::ptrdiff_t{3});
+  std::vector<Frame> kept(frames.begin(), frames.begin() + failed);
+  std::remove_copy_if(frames.begin() + failed, last.base(), std::back_inserter(kept), is_interpreter);
   return kept;
 }
 

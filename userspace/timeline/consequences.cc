@@ -48,8 +48,14 @@ bool is_cleanup(const Timeline& timeline, const Incident& failure, const Inciden
   const Actor* killer = killer_of(failure);
   if (killer == nullptr || !failure.process->alive_at(first.time)) return false;
   if (failure.time - end_of(*first.process, first.time) > aftermath) return false;
-  return is_part_of(first, killer->pid) ||
-         (timeline.is_ancestor(killer->pid, *first.process) && timeline.is_ancestor(killer->pid, *failure.process));
+  // A script does its killing through programs that it starts for the purpose.
+  Pid launcher = killer->pid;
+  for (const Process* tool = timeline.process(launcher, failure.time);
+       tool != nullptr && tool->key.started > first.time; tool = timeline.parent_of(*tool)) {
+    launcher = tool->parent;
+  }
+  return is_part_of(first, launcher) ||
+         (timeline.is_ancestor(launcher, *first.process) && timeline.is_ancestor(launcher, *failure.process));
 }
 
 // A launcher that was interrupted from the keyboard kills its workers. Nothing failed.

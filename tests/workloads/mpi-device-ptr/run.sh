@@ -9,6 +9,7 @@ tmp=$(mktemp -d)
 trap 'rm -rf "$tmp"' EXIT
 [ "$cache/bcast" -nt "$here/bcast.c" ] || mpicc -O1 -g "$here/bcast.c" -o "$cache/bcast"
 # mpirun always listens on 0.0.0.0, so it gets a network that has only loopback.
+# shellcheck disable=SC2016  # the inner shell expands these
 TMPDIR=$tmp HWLOC_COMPONENTS=-gl timeout -k 2 14 \
   unshare -rn sh -c 'PATH=$PATH:/usr/sbin; ip link set lo up && exec "$@"' sh \
   mpirun -n 2 --allow-run-as-root --oversubscribe --mca pml ob1 --mca btl self,vader \

@@ -18,4 +18,5 @@ remove_group() {
 trap remove_group EXIT
 echo 640M > "$group/memory.limit_in_bytes"
 echo 0 > "$group/memory.swappiness"
+# shellcheck disable=SC2016  # the inner shell expands these
 timeout -k 1 16 sh -c 'echo $$ > "$0/cgroup.procs" && exec "$@"' "$group" /usr/bin/python3 "$here/train.py"
