@@ -180,7 +180,7 @@ TEST_F(Uprobes, UntracedJobIsNotRecordedAndEndsTheProbesForAllPids) {
   const Traced traced = finish(*tracer);
   EXPECT_THAT(traced.report.at("cuda_processes"), SizeIs(1));
   const Words calls = values_of(traced.crashed_thread().at("cuda").at("recent"), "call");
-  EXPECT_EQ(std::ranges::count(calls, "cuLaunchKernel"), 2);
+  EXPECT_EQ(std::ranges::count(calls, "cuLaunchKernel"), 2) << traced.err;
 }
 
 // ctest lists this suite only for the guests.

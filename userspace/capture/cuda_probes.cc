@@ -178,7 +178,8 @@ std::uint64_t CudaProbes::lost() const { return skeleton_->bss->lost_calls; }
 void CudaProbes::drain() {
   budget_ = 1 << 16;
   ring_buffer__consume(ring_.get());
-  if (skeleton_->bss->bystander_seen != 0) narrow();
+  // A round later, so that the forks and mappings that came before the bystander have been followed, with no gap.
+  if (std::exchange(bystander_seen_, skeleton_->bss->bystander_seen != 0)) narrow();
 }
 
 void CudaProbes::decode(std::string_view record) {

@@ -71,6 +71,7 @@ class CudaProbes {
   // Perf events take many seconds to go, and a library that was probed again meanwhile would show each call twice.
   std::vector<std::shared_ptr<Library>> kept_;
   std::map<Pid, Followed> followed_;
+  bool bystander_seen_ = false;
   int budget_ = 0;
   std::uint64_t last_stack_ = std::uint64_t{1} << 48;  // clear of the decoder's ids
 };
