@@ -1,8 +1,8 @@
-// Uprobes on libcuda. This object is loaded only once a libcuda is found, and shares only the set of traced processes
-// with the main one: its own ring keeps a flood of CUDA calls from pushing out a fork.
+// Uprobes on libcuda. This object is loaded only once a libcuda is found, and has a ring of its own, so that a flood of
+// CUDA calls cannot push out a fork. Only the stack at a ruinous error goes through the main object's maps.
 #include "cuda_probe_records.h"
 #include "probes/cuda_logging.h"
-#include "traced.h"
+#include "snapshots.h"
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 struct uprobe_task {
@@ -69,16 +69,6 @@ static __always_inline const struct tg_cuda_recipe* recipe_of(__u64 row) {
   return (const struct tg_cuda_recipe*)&cuda.recipes[row % TG_CUDA_MAX_ROWS];
 }
 
-static __always_inline void read_stack(struct tg_short_stack* out, __u64 registers) {
-  bpf_probe_read_kernel(&out->registers, sizeof(out->registers), (void*)registers);
-  __u64 sp = out->registers.words[REG_SP];
-  out->size = TG_SHORT_STACK_SIZE;
-  if (bpf_probe_read_user(out->bytes, TG_SHORT_STACK_SIZE, (void*)sp) == 0) return;
-  __u64 size = TG_PAGE_SIZE - sp % TG_PAGE_SIZE;
-  OPAQUE(size);
-  out->size = size < TG_SHORT_STACK_SIZE && bpf_probe_read_user(out->bytes, size, (void*)sp) == 0 ? size : 0;
-}
-
 // Stacks are for the calls that make and destroy things: 200 a second, and 128 at once.
 static __always_inline bool may_copy_stack(struct tg_cuda_thread* thread, __u64 now) {
   const __u64 interval = 5000000;
@@ -113,7 +103,7 @@ __noinline int announce(__u64 news, __u64 name, __u64 registers) {
   } else if (registers && wants_stack && (news == TG_NEWS_RUIN || may_copy_stack(thread, now))) {
     kind = TG_CUDA_WITH_STACK;
     record = bpf_ringbuf_reserve(&announcements, sizeof(*record), 0);
-    if (record) read_stack(&record->stack, registers);
+    if (record) read_short_stack(&record->stack, registers);
   } else {
     record = bpf_ringbuf_reserve(&announcements, offsetof(struct tg_cuda_record, text), 0);
   }
@@ -141,7 +131,8 @@ __noinline int close_call(__u64 ids, __u64 name, __u64 registers) {
   if (!thread) return 0;
   enum tg_cuda_news news =
       tg_cuda_close(&thread->log, recipe_of(thread->log.open.row), &stream_epochs[(ids >> 32) % EPOCHS]);
-  return news == TG_NEWS_NONE ? 0 : announce(news, name, registers);
+  if (news != TG_NEWS_NONE) announce(news, name, registers);
+  return news;
 }
 
 static __always_inline __u64 raw_argument(__u64 registers, __u64 sp, const struct tg_cuda_argument* argument) {
@@ -242,7 +233,8 @@ int leave(struct tg_registers* ctx) {
       name |= tg_cuda_follow(log, &recipe->arguments[i], i);
     }
   }
-  close_call((__u64)key.pid << 32 | key.tid, name, as_number(ctx));
+  if (close_call((__u64)key.pid << 32 | key.tid, name, as_number(ctx)) == TG_NEWS_RUIN)
+    write_cuda_error_stack(as_number(ctx));
   return 0;
 }
 

@@ -39,7 +39,7 @@ __noinline int note_memory_call(void) {
   if (within_rate(&process->stack_credit, header.time, MILLISECONDS, 256)) {
     record = reserve(ROUTINE, sizeof(*record));
     if (!record) return 0;
-    read_short_stack(&record->stack, task);
+    read_short_stack(&record->stack, registers);
   } else {
     record = reserve(ROUTINE, __builtin_offsetof(struct tg_memory_call, stack));
     if (!record) return 0;

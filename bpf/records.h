@@ -197,6 +197,7 @@ enum tg_moment {
   TG_BESIDE_FAULT,  // a sibling, at a fault that may yet be survived
   TG_AT_END,        // a thread's own last moment
   TG_AT_LOSS,       // a thread whose descriptors the kernel has just dropped
+  TG_AT_CUDA_ERROR,
 };
 
 enum tg_stack_outcome {
@@ -399,6 +400,7 @@ struct tg_process {
   __u64 look_credit;
   __u64 stack_credit;
   __u64 drop_credit;
+  __u64 cuda_credit;
   __u64 last_faulted_task;
   __u32 last_faulted_tid;
   __u8 has_faulted;

@@ -110,8 +110,9 @@ __noinline int copy_pages(__u64 lane, __u64 ids, __u64 time, __u64 start, __u64 
   return 1;
 }
 
-static __always_inline void read_short_stack(struct tg_short_stack* out, struct task_struct* task) {
-  read_registers(&out->registers, task);
+// `registers` is a kernel address.
+static __always_inline void read_short_stack(struct tg_short_stack* out, __u64 registers) {
+  bpf_probe_read_kernel(&out->registers, sizeof(out->registers), (void*)registers);
   __u64 sp = out->registers.words[REG_SP];
   out->size = TG_SHORT_STACK_SIZE;
   if (bpf_probe_read_user(out->bytes, TG_SHORT_STACK_SIZE, (void*)sp) == 0) return;

@@ -73,6 +73,15 @@ __noinline int write_last_moment(__u64 limit) {
   return 0;
 }
 
+// The current thread has been told that its CUDA context is ruined. `registers` is a kernel address.
+__noinline int write_cuda_error_stack(__u64 registers) {
+  struct tg_process* process = find_process(current_pid());
+  __u64 now = bpf_ktime_get_ns();
+  if (!process || !within_rate(&process->cuda_credit, now, SECONDS, 32)) return 0;
+  write_thread_state(current_task(), TG_AT_CUDA_ERROR, now, (void*)registers, MAX_COPY);
+  return 0;
+}
+
 // Returns how many stacks may still be copied.
 __noinline int look_at_sibling(__u64 address, __u64 time, int stacks_left) {
   struct task_struct* task = (struct task_struct*)address;

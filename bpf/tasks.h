@@ -2,6 +2,7 @@
 #pragma once
 
 #include "faults.h"
+#include "probes/cuda_records.h"
 
 enum {
   FORK_STACK_SIZE = 2 * TG_PAGE_SIZE,
@@ -43,7 +44,7 @@ int BPF_PROG(task_created, struct task_struct* creator, struct task_struct* chil
   record->shares_memory = child->mm == creator->mm;
   record->creator_threads = creator->signal->live.counter;
   record->stack.size = 0;
-  if (creator_traced) read_short_stack(&record->stack, creator);
+  if (creator_traced) read_short_stack(&record->stack, registers_address(creator));
   submit(ROUTINE, record);
   return 0;
 }
@@ -90,6 +91,11 @@ SEC("tp_btf/task_rename")
 int BPF_PROG(task_renamed, struct task_struct* task, const char* name) {
   __u32 pid = pid_of(task);
   if (!find_process(pid)) return 0;
+  __u64 registers = registers_address(current_task());
+  if (register_at(registers, REG_SYSCALL) == SYS_PRCTL && register_at(registers, REG_ARG3) == TG_CUDA_STACK_REQUEST) {
+    write_cuda_error_stack(registers);
+    return 0;
+  }
   struct tg_rename* record = reserve(ROUTINE, sizeof(*record));
   if (!record) return 0;
   record->header = header_now(TG_RENAME, pid, tid_of(task));

@@ -3,6 +3,7 @@
 #include <cupti_callbacks.h>
 #include <dlfcn.h>
 #include <pthread.h>
+#include <sys/prctl.h>
 
 #include <cerrno>
 #include <cstring>
@@ -54,6 +55,13 @@ void take_arguments(tg_cuda_log& log, const tg_cuda_recipe& recipe, const void* 
   }
 }
 
+void request_stack() {
+  const int saved_errno = errno;
+  char name[16] = {};
+  if (prctl(PR_GET_NAME, name, 0UL, 0UL, 0UL) == 0) prctl(PR_SET_NAME, name, 0UL + TG_CUDA_STACK_REQUEST, 0UL, 0UL);
+  errno = saved_errno;
+}
+
 void close_call(Segment& segment, ThreadSlot& thread, const char* text) {
   const tg_cuda_recipe& recipe = cuda_exports[thread.log.open.row % cuda_export_count].recipe;
   const tg_cuda_news news = tg_cuda_close(&thread.log, &recipe, &segment.stream_epoch);
@@ -62,6 +70,7 @@ void close_call(Segment& segment, ThreadSlot& thread, const char* text) {
   if (news == TG_NEWS_RUIN) thread.log_at_ruin = thread.log;
   const bool rare = news == TG_NEWS_RUIN || (news == TG_NEWS_LIFECYCLE && recipe.hot == 0);
   announce(segment, rare ? segment.lifecycle : segment.frequent, thread, text, news == TG_NEWS_RUIN);
+  if (news == TG_NEWS_RUIN) request_stack();
 }
 
 void open_call(Segment& segment, ThreadSlot& thread, unsigned row, const CUpti_CallbackData& data) {

@@ -140,3 +140,7 @@ static inline int tg_cuda_is_ruinous(int result) {
 static inline int tg_cuda_only_queues(int verb) {
   return verb == TG_CUDA_LAUNCH || verb == TG_CUDA_COPY || verb == TG_CUDA_ORDER;
 }
+
+// The injected library asks for its thread's stack by setting the thread's name to what it is already, with this as
+// prctl's spare argument. That passes a hook that is there anyway, and with no collector it does nothing.
+enum { TG_CUDA_STACK_REQUEST = 0x74677075 };

@@ -32,7 +32,7 @@ def traced(recorder: str, command: list[str]) -> list[str]:
 def compare(title: str, libraries: Path, plain: list[str], watched: list[str]) -> float:
     """Prints a row for each call, and returns the largest cost."""
     rounds = [[float(ns) for job in (plain, watched) for ns in run(libraries, job).split()] for _ in range(ROUNDS)]
-    best = [min(column) for column in zip(*rounds)]
+    best: list[float] = [min(column) for column in zip(*rounds)]
     for call, before, after in zip(("cuLaunchKernel", "cuStreamSynchronize"), best[:2], best[2:]):
         print(f"{title:<22}{call:<21}{before:>9.0f}{after:>9.0f}{after - before:>9.0f}{after / before:>9.1f}x")
     return max(after - before for before, after in zip(best[:2], best[2:]))

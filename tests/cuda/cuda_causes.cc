@@ -29,7 +29,7 @@ int main(int argc, char** argv) {
     if (name == "reused-stream") stream = new_stream();
     check(cuStreamSynchronize(stream));
   }
-  CUcontext context = nullptr;
-  if (name == "plain-error" && cuDevicePrimaryCtxRetain(&context, 99) == CUDA_SUCCESS) return 1;
+  if (name == "plain-error" && (cuCtxSetCurrent(nullptr) != CUDA_SUCCESS || cuMemAlloc(&weights, 1) == CUDA_SUCCESS))
+    return 1;
   return read_at(0);
 }

@@ -1,4 +1,4 @@
-"""list_layouts.py HEADERS TABLE OUT: writes a C++ program that prints what NVIDIA's headers say of each call in TABLE."""
+"""list_layouts.py HEADERS TABLE OUT: writes a program that prints what NVIDIA's headers say of each call in TABLE."""
 import re
 import sys
 from pathlib import Path

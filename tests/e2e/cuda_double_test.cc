@@ -287,6 +287,15 @@ TEST_F(Recorders, AnotherToolsInjectionIsLeftAlone) {
   EXPECT_THAT(forced.err, HasSubstr("CUDA_INJECTION64_PATH already names /theirs.so"));
 }
 
+TEST_F(Recorders, RuinousErrorHasItsPythonStackWithEitherRecorder) {
+  for (const char* mode : {"cupti", "uprobes"}) {
+    const Traced traced = trace({"/usr/bin/python3", tests_dir + "/python/ruins_a_context.py"}, {"--cuda", mode});
+    EXPECT_EQ(traced.out, "700\n");
+    EXPECT_TRUE(has_frames(traced.crashed_thread(), {"ffi_call", "train_step", "<module>"})) << mode;
+    EXPECT_THAT(traced.err, HasSubstr("ruins_a_context.py:16"));
+  }
+}
+
 TEST_F(Recorders, OffRecordsNothingAndABadChoiceIsRefused) {
   const Traced traced = trace(scenario("stale_stream"), {"--cuda", "off"});
   EXPECT_EQ(traced.incident().at("cuda"), nullptr);

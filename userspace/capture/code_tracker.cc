@@ -93,7 +93,8 @@ bool CodeTracker::observe(Captured& captured) {
     if (unmapped->how == Removal::munmap && carve(code->map, unmapped->range, true)) code->holds = holds_of(*code->map);
   } else if (const auto* seen = std::get_if<ThreadSeen>(&event.what)) {
     const Snapshot& snapshot = seen->snapshot;
-    if (snapshot.moment == Moment::descriptor_loss) failed_.push_back(code->holds);
+    if (snapshot.moment == Moment::descriptor_loss || snapshot.moment == Moment::cuda_error)
+      failed_.push_back(code->holds);
     if (snapshot.moment == Moment::fault || snapshot.moment == Moment::end) {
       if (!code->dying) failed_.push_back(code->holds);
       code->dying = !snapshot.syscall || snapshot.syscall->name != "exit";

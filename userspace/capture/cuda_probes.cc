@@ -65,7 +65,7 @@ void CudaProbes::load(const KernelPrograms& programs) {
   bpf_object__for_each_program(program, skeleton_->obj) {
     if (multi_) bpf_program__set_expected_attach_type(program, static_cast<bpf_attach_type>(uprobe_multi_attach_type));
   }
-  require(bpf_map__reuse_fd(skeleton_->maps.traced, programs.traced_map()) == 0);
+  require(programs.share_maps_with(*skeleton_->obj));
   require(cuda_bpf::load(skeleton_.get()) == 0);
 
   const auto deliver = [](void* self, void* data, std::size_t size) {
@@ -173,7 +173,9 @@ void CudaProbes::narrow() {
 }
 
 int CudaProbes::wakeup_fd() const { return ring_buffer__epoll_fd(ring_.get()); }
-std::uint64_t CudaProbes::lost() const { return skeleton_->bss->lost_calls; }
+std::uint64_t CudaProbes::lost() const {
+  return skeleton_->bss->lost_calls + skeleton_->bss->losses[TG_LOST_FAILURE_RECORDS];
+}
 
 void CudaProbes::drain() {
   budget_ = 1 << 16;

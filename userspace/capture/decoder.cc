@@ -224,7 +224,8 @@ void Decoder::on(const tg_fault_mapping& record) {
 }
 
 void Decoder::on(const tg_thread_state& record) {
-  constexpr Moment moments[] = {Moment::fault, Moment::beside_fault, Moment::end, Moment::descriptor_loss};
+  constexpr Moment moments[] = {Moment::fault, Moment::beside_fault, Moment::end, Moment::descriptor_loss,
+                                Moment::cuda_error};
   Snapshot snapshot{.moment = moments[std::min<std::size_t>(record.moment, std::size(moments) - 1)],
                     .time = time_from_ns(record.header.time),
                     .state = state_name(record.state, record.on_cpu != 0),
@@ -235,7 +236,10 @@ void Decoder::on(const tg_thread_state& record) {
   if (snapshot.moment == Moment::end)
     snapshot.state = snapshot.syscall && !snapshot.syscall->name.starts_with("exit") ? "sleeping" : "running";
   if (record.stack_outcome != TG_STACK_SKIPPED) {
-    snapshot.stack = make_stack(record.registers, take_pages(record.header), why_short(record.stack_outcome));
+    // At a return probe the pc is in the caller. One byte back, it is on the line of the call.
+    tg_registers registers = record.registers;
+    if (snapshot.moment == Moment::cuda_error && !snapshot.syscall) arch::step_back(registers);
+    snapshot.stack = make_stack(registers, take_pages(record.header), why_short(record.stack_outcome));
     const bool in_futex = snapshot.syscall && snapshot.syscall->name == "futex";
     python_.complete(record.header, *unclaimed_stack_, in_futex ? snapshot.syscall->arguments[0] : Address{});
   }

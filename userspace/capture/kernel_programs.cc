@@ -141,7 +141,15 @@ std::string KernelPrograms::scan() const {
   return std::move(*records);
 }
 
-int KernelPrograms::traced_map() const { return bpf_map__fd(skeleton_->maps.traced); }
+bool KernelPrograms::share_maps_with(bpf_object& other) const {
+  const auto& maps = skeleton_->maps;
+  return std::ranges::all_of(std::array{maps.traced, maps.events, maps.failures, maps.interpreters},
+                             [&](const bpf_map* own) {
+                               bpf_map* theirs = bpf_object__find_map_by_name(&other, bpf_map__name(own));
+                               return theirs == nullptr || bpf_map__reuse_fd(theirs, bpf_map__fd(own)) == 0;
+                             });
+}
+
 const tg_settings& KernelPrograms::settings() const { return skeleton_->rodata->settings; }
 
 int KernelPrograms::wakeup_fd() const { return ring_buffer__epoll_fd(rings_); }

@@ -12,6 +12,7 @@
 #include "capture/features.h"
 
 struct tracer_bpf;
+struct bpf_object;
 struct ring_buffer;
 struct tg_settings;
 struct tg_interpreter;
@@ -56,8 +57,8 @@ class KernelPrograms {
   std::uint64_t skipped_runs() const;
   std::vector<std::string> hooks() const;
 
-  // For another object that is to trace the same processes.
-  int traced_map() const;
+  // For another object that is to trace the same processes: it gets our maps in place of its own.
+  bool share_maps_with(bpf_object& other) const;
   const tg_settings& settings() const;
 
  private:

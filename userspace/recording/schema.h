@@ -18,7 +18,7 @@ static_assert(std::size(event_names) == std::variant_size_v<Event::What>);
 TG_NAMES(FrameKind, "native", "interpreter", "python");
 TG_NAMES(Removal, "munmap", "mremap", "brk", "fork");
 TG_NAMES(SignalFate, "queued", "merged", "ignored", "dropped", "handled", "defaulted");
-TG_NAMES(Moment, "fault", "beside-fault", "end", "trace-end", "fd-loss");
+TG_NAMES(Moment, "fault", "beside-fault", "end", "trace-end", "fd-loss", "cuda-error");
 TG_NAMES(Drop, "none", "limit", "buffer-too-small", "no-buffer", "socket-closed", "unexplained");
 
 TG_FIELDS(MissingFeature, name, effect);
@@ -46,7 +46,7 @@ TG_FIELDS(FileAtFault, size, modified_ns, filesystem_size, filesystem_used);
 TG_FIELDS(CodeChanged, path, modified, size);
 TG_FIELDS(FaultMapping, address, mapping, file);
 TG_FIELDS(Origin, started, older_than_trace, creator, stack, thread_pointer, join_word, stack_pointer);
-TG_FIELDS(Thread, tid, name, origin, ended, faults, fault_mapping, beside_fault, last);
+TG_FIELDS(Thread, tid, name, origin, ended, faults, fault_mapping, beside_fault, at_cuda_errors, last);
 TG_FIELDS(ThreadLeftBehind, pid, tid, name, origin);
 TG_FIELDS(Fork, by, stack, shares_memory, parent_threads, left_behind);
 TG_FIELDS(MemoryUser, pid, name, resident);

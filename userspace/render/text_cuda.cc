@@ -212,7 +212,7 @@ void write_cuda_error(Page& page, const Timeline& timeline, const Incident& inci
                                  cuda_result_name(result), result, meaning_of_ruin(result)));
   page.paragraph("  ", fmt::format("{}{} is ruined. The call that reports this is usually later than its cause.",
                                    context, on_device(ruin.device)));
-  if (const Stack* stack = timeline.stack(ruin.call.stack)) write_stack(page, *stack, 8);
+  if (const Stack* stack = stack_at_ruin(timeline, incident)) write_stack(page, *stack, 12);
   const Calls work = unsynchronized_work(ruin);
   if (work.empty()) return;
   page.gap();

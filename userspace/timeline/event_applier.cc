@@ -219,6 +219,8 @@ void EventApplier::operator()(const ThreadSeen& seen) {
   if (seen.snapshot.moment == Moment::descriptor_loss) {
     auto& loss = process().descriptor_loss;
     if (loss && !loss->snapshot && loss->tid == event_.tid) loss->snapshot = seen.snapshot;
+  } else if (seen.snapshot.moment == Moment::cuda_error) {
+    if (subject.at_cuda_errors.size() < 16) subject.at_cuda_errors.push_back(seen.snapshot);
   } else if (seen.snapshot.moment == Moment::beside_fault) {
     subject.beside_fault = seen.snapshot;
   } else if (seen.snapshot.moment != Moment::fault) {

@@ -71,6 +71,7 @@ enum class Moment {
   end,           // the thread's last moment
   trace_end,
   descriptor_loss,
+  cuda_error,
 };
 
 struct Snapshot {
@@ -142,6 +143,7 @@ struct Thread {
   std::vector<Fault> faults;  // the original, then the one that ended its handler
   std::optional<FaultMapping> fault_mapping;
   std::optional<Snapshot> beside_fault;
+  std::vector<Snapshot> at_cuda_errors;
   std::optional<Snapshot> last;
 };
 

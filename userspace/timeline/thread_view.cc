@@ -36,7 +36,7 @@ ThreadView view_sibling(const Timeline& timeline, const Incident& incident, cons
 std::vector<ThreadView> view_threads_at_ruin(const Timeline& timeline, const Incident& incident) {
   std::vector<ThreadView> views;
   if (incident.thread != nullptr)
-    views.push_back({.thread = incident.thread, .crashed = true, .stack = timeline.stack(incident.ruin->call.stack)});
+    views.push_back({.thread = incident.thread, .crashed = true, .stack = stack_at_ruin(timeline, incident)});
   for (const Thread* thread : incident.process->threads_at(incident.time)) {
     if (thread != incident.thread) views.push_back({.thread = thread});
   }
@@ -53,6 +53,7 @@ class StackList {
 
   void add(const Thread& thread, Time incident_time) {
     for (const Fault& fault : thread.faults) add(fault.snapshot.stack);
+    for (const Snapshot& snapshot : thread.at_cuda_errors) add(snapshot.stack);
     if (thread.last) add(thread.last->stack);
     if (thread.beside_fault && thread.beside_fault->time == incident_time) add(thread.beside_fault->stack);
     add(thread.origin.stack);
@@ -85,6 +86,17 @@ class StackList {
 };
 
 }  // namespace
+
+const Stack* stack_at_ruin(const Timeline& timeline, const Incident& incident) {
+  const CudaCall& call = incident.ruin->call;
+  if (incident.thread != nullptr) {
+    const auto& snapshots = incident.thread->at_cuda_errors;
+    const auto deep = std::ranges::find_if(snapshots, [&](const Snapshot& s) { return s.time >= call.began; });
+    if (deep != snapshots.end() && deep->time - call.ended.value_or(call.began) < std::chrono::seconds(1))
+      return timeline.stack(deep->stack);
+  }
+  return timeline.stack(call.stack);
+}
 
 std::vector<ThreadView> view_threads(const Timeline& timeline, const Incident& incident) {
   if (incident.ruin != nullptr) return view_threads_at_ruin(timeline, incident);

@@ -15,6 +15,9 @@ struct ThreadView {
   const Fault* own_fault = nullptr;  // a fault besides the incident's
 };
 
+// Of the thread that was told of a CUDA error. Null if it was not captured.
+const Stack* stack_at_ruin(const Timeline& timeline, const Incident& incident);
+
 // The crashed thread first, then the others in the order in which they started.
 std::vector<ThreadView> view_threads(const Timeline& timeline, const Incident& incident);
 // The threads of a process that outlived the trace.
