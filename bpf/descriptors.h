@@ -43,7 +43,6 @@ struct {
 static __always_inline void fill_transfer(struct tg_transfer* record, enum tg_transfer_end end,
                                           const struct tg_message* message, __u64 files_at, __u64 address) {
   struct sock* socket = (struct sock*)address;
-  // Field by field: clang 14 has been seen to move a memset of the record past the stores that follow it.
   record->header =
       (struct tg_header){.time = files_at, .kind = TG_TRANSFER, .pid = current_pid(), .tid = current_tid()};
   record->message = *message;
@@ -312,8 +311,10 @@ __noinline int note_pidfd_getfd(int result) {
   write_file(current_ids(), time, file_at(result), register_at(registers, REG_ARG2));
   struct tg_transfer* record = reserve_short_transfer(ROUTINE);
   if (!record) return 0;
-  struct tg_message message = {.count = 1};
+  // Not an initializer: when clang 14 copies a constant struct that is not all zeros, it drops the stores before that.
+  struct tg_message message = {};
   fill_transfer(record, TG_TAKEN, &message, time, 0);
+  record->message.count = 1;
   record->peer_pid = number_of(owner);
   record->installed = 1;
   record->numbers[0] = result;

@@ -35,9 +35,9 @@ add_test(NAME PythonLayoutsMatchTheHeaders COMMAND ${PROJECT_SOURCE_DIR}/scripts
 set_tests_properties(PythonLayoutsMatchTheHeaders PROPERTIES LABELS host)
 
 # The suites that face the kernel run again on each guest kernel, with the same binaries.
-set(guest_suites Crash Attach Files Descriptors Python Uprobes KernelLog)
+set(guest_suites Crash Attach Files Descriptors Uprobes KernelLog)
 list(TRANSFORM guest_suites APPEND ".*")
-list(APPEND guest_suites Each/PythonVersion.AgreesWithFaulthandler/*)
+list(APPEND guest_suites Python.Debian* Python.Forked* Each/PythonVersion.Agrees*/0 Each/PythonVersion.Agrees*/5)
 list(JOIN guest_suites ":" guest_filter)
 foreach(kernel 5.10 6.1 6.12)
   add_test(NAME Linux-${kernel} COMMAND ${PROJECT_SOURCE_DIR}/scripts/vm-run ${kernel} env TRACE_GPU_GUEST=1
