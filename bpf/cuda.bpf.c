@@ -172,7 +172,8 @@ static __always_inline __u32 row_of(void* ctx) {
 static __always_inline void note_bystander(void) {
   if (bystander_seen) return;
   bystander_seen = 1;
-  struct tg_header wakeup = {.kind = TG_CUDA_WAKEUP};
+  struct tg_header wakeup = {};  // clang 14 can drop the store above if it copies a constant struct
+  wakeup.kind = TG_CUDA_WAKEUP;
   bpf_ringbuf_output(&announcements, &wakeup, sizeof(wakeup), BPF_RB_FORCE_WAKEUP);
 }
 

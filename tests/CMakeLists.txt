@@ -34,13 +34,8 @@ gtest_discover_tests(e2e TEST_FILTER -KernelLog.* PROPERTIES TIMEOUT 300 LABELS 
 add_test(NAME PythonLayoutsMatchTheHeaders COMMAND ${PROJECT_SOURCE_DIR}/scripts/python-layouts --check)
 set_tests_properties(PythonLayoutsMatchTheHeaders PROPERTIES LABELS host)
 
-# The suites that face the kernel run again on each guest kernel, with the same binaries.
-set(guest_suites Crash Attach Files Descriptors Uprobes KernelLog)
-list(TRANSFORM guest_suites APPEND ".*")
-list(APPEND guest_suites Python.Debian* Python.Forked* Each/PythonVersion.Agrees*/0 Each/PythonVersion.Agrees*/5)
-list(JOIN guest_suites ":" guest_filter)
 foreach(kernel 5.10 6.1 6.12)
-  add_test(NAME Linux-${kernel} COMMAND ${PROJECT_SOURCE_DIR}/scripts/vm-run ${kernel} env TRACE_GPU_GUEST=1
-                                        $<TARGET_FILE:e2e> --gtest_filter=${guest_filter})
+  add_test(NAME Linux-${kernel} COMMAND ${PROJECT_SOURCE_DIR}/scripts/vm-run ${kernel}
+                                        ${CMAKE_CURRENT_SOURCE_DIR}/e2e/in-guest $<TARGET_FILE:e2e>)
   set_tests_properties(Linux-${kernel} PROPERTIES TIMEOUT 1300 ENVIRONMENT VM_TIMEOUT=1200 LABELS guest)
 endforeach()

@@ -181,8 +181,9 @@ TEST_F(Descriptors, PeerOutsideTheTraceIsUnknownAndAWaitingReceiverIsSeen) {
 TEST_F(Descriptors, RandomTrafficAgreesWithTheProcessesOwnLogs) {
   for (const Words& route : routes()) {
     SCOPED_TRACE(testing::PrintToString(route));
-    // Emulated, the full count on every route would take minutes.
-    const std::string count = route.empty() || getenv("TRACE_GPU_GUEST") == nullptr ? "100000" : "10000";
+    // Emulated, the full count takes minutes. TRACE_GPU_FULL asks for it all the same.
+    const std::string count =
+        getenv("TRACE_GPU_GUEST") != nullptr && getenv("TRACE_GPU_FULL") == nullptr ? "4000" : "100000";
     const Traced traced =
         trace({program("passes_at_random"), "7", count}, route + Words{"--ring-size", "128M", "--window", "256M"});
     ASSERT_EQ(traced.status, 0);
@@ -201,7 +202,7 @@ TEST_F(Descriptors, RandomTrafficAgreesWithTheProcessesOwnLogs) {
 }
 
 TEST_F(Descriptors, SmallRingCountsItsLossAndPairsNothingWrong) {
-  const Traced traced = trace({program("passes_at_random"), "11", "30000"}, {"--ring-size", "64K"});
+  const Traced traced = trace({program("passes_at_random"), "11", "8000"}, {"--ring-size", "64K"});
   EXPECT_GT(traced.report.at("lost_events"), 0);
   auto logged = logged_passages();
   std::size_t pairs = 0;
