@@ -51,7 +51,8 @@ struct SegmentHead {
   std::uint32_t cupti_result;
 };
 
-struct Segment {
+// The counters that threads contend for have cache lines of their own.
+struct Segment {  // NOLINT(clang-analyzer-optin.performance.Padding)
   static constexpr std::uint32_t most_threads = 1024;
 
   SegmentHead head;

@@ -115,7 +115,7 @@ TG_INLINE int tg_cuda_may_announce(struct tg_cuda_log* log) {
 TG_INLINE int tg_cuda_is_first_use(struct tg_cuda_log* log, __u64 stream_epoch) {
   if (log->stream_epoch != stream_epoch) {
     log->stream_epoch = stream_epoch;
-    for (int i = 0; i < TG_CUDA_KNOWN_STREAMS; i++) log->streams[i] = 0;
+    __builtin_memset(log->streams, 0, sizeof(log->streams));
   }
   __u64 key = ~(log->open.values[TG_SLOT_STREAM] + 31 * log->open.context);
   __u64* known = &log->streams[(key * 0x9e3779b97f4a7c15 >> 40) % TG_CUDA_KNOWN_STREAMS];

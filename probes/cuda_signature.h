@@ -17,8 +17,8 @@ namespace tracegpu::probes {
 
 struct CudaExport {
   const char* symbol;
-  unsigned callback_id;
   const char* signature;
+  unsigned callback_id;
   tg_cuda_recipe recipe;
 };
 
@@ -63,7 +63,7 @@ constexpr Parameter parameter_of(char letter) {
 constexpr CudaExport cold(const char* symbol, unsigned callback_id, tg_cuda_verb verb, tg_cuda_kind kind,
                           const char* signature) {
   constexpr unsigned register_count = 6;
-  CudaExport row{symbol, callback_id, signature, {static_cast<__u8>(verb), static_cast<__u8>(kind), 0, 0, {}}};
+  CudaExport row{symbol, signature, callback_id, {static_cast<__u8>(verb), static_cast<__u8>(kind), 0, 0, {}}};
   unsigned kept = 0, next_register = 0, next_word = register_count, offset = 0;
   for (const char* letter = signature; *letter != '\0'; letter++) {
     const Parameter parameter = parameter_of(*letter);

@@ -120,6 +120,7 @@ __attribute__((noinline)) CUcontext context_of(CUstream stream) {
 }
 
 void launch(CUfunction kernel, CUstream stream) {
+  if (kernel == nullptr) abort();
   CUcontext context = context_of(stream);
   if (!is_default(stream) && stream->capturing) return;
   if (strstr(kernel->name, "bad_store") != nullptr) context->pending = CUDA_ERROR_ILLEGAL_ADDRESS;

@@ -222,7 +222,7 @@ void CudaCapture::tell_recorder(Pid pid, Job& job, Time time, std::vector<Event>
   if (injected == nullptr && (job.path.empty() || (job.told && job.told->name == "cupti"))) return;
   CudaRecorder recorder{.why = injected != nullptr ? injected->segment->failure() : options_.why_no_cupti,
                         .library = job.path};
-  if (recorder.why.empty()) {
+  if (injected != nullptr && recorder.why.empty()) {
     recorder.name = "cupti";
     recorder.why = "the job has loaded the injected library";
     if (injected->overrun) recorder.gaps = {"some calls were overwritten before they could be read"};

@@ -53,7 +53,9 @@ CudaProbes::~CudaProbes() {
 }
 
 void CudaProbes::load(const KernelPrograms& programs) {
+#ifndef __clang_analyzer__  // it does not know that libbpf frees what the skeleton allocates
   skeleton_.reset(cuda_bpf::open(), cuda_bpf::destroy);
+#endif
   require(skeleton_ != nullptr);
   skeleton_->rodata->settings = programs.settings();
   tg_cuda_settings& settings = skeleton_->rodata->cuda;

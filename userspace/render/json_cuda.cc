@@ -177,7 +177,8 @@ Json cuda_error_json(const Timeline& timeline, const Incident& incident) {
 }
 
 void add_cuda_json(const Timeline& timeline, Json& processes, Json& xids) {
-  for (const auto& [key, process] : timeline.processes()) {
+  for (const auto& each : timeline.processes()) {
+    const Process& process = each.second;
     if (!process.cuda.used()) continue;
     const Time time = process.exit ? process.exit->time : timeline.now();
     Json json{{"pid", process.pid()}, {"comm", process.name}};

@@ -75,7 +75,8 @@ class CudaWriter {
       CudaThreadView view = view_cuda_thread(process_, thread.thread->tid, time_, stack);
       if (!view.recent.empty()) views.emplace_back(&thread, std::move(view));
     }
-    std::ranges::stable_partition(views, [](const auto& v) { return v.first->crashed || v.second.in_flight; });
+    std::stable_partition(views.begin(), views.end(),
+                          [](const auto& v) { return v.first->crashed || v.second.in_flight; });
     for (const auto& [thread, view] : std::span(views).first(std::min(views.size(), most(4)))) {
       const std::string context =
           view.context == Address{} ? "no known context" : "context " + hex(view.context) + on_device(view.device);

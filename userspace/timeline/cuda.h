@@ -123,7 +123,7 @@ struct CudaKey {
   CudaKind kind = CudaKind::nothing;
   Address handle{};
   Address context{};
-  auto operator<=>(const CudaKey&) const = default;
+  auto operator<=>(const CudaKey&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 CudaKey cuda_key(CudaKind kind, Address handle, Address context = {});

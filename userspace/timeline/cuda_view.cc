@@ -35,6 +35,7 @@ bool covers(const CudaCall& wait, const CudaCall& work) {
 std::optional<CudaExporter> exporter_of_descriptor(const Timeline& timeline, const Process& importer,
                                                    const CudaShare& import) {
   const auto& transfers = timeline.transfers();
+  // NOLINTNEXTLINE(modernize-loop-convert): clang 14 cannot compile views
   for (auto transfer = transfers.rbegin(); transfer != transfers.rend(); ++transfer) {
     const auto& receipt = transfer->receipt;
     if (!receipt || receipt->pid != importer.pid() || receipt->time > import.act.time ||
