@@ -135,7 +135,7 @@ enum { CENSUS_BLOCK = 64, CENSUS_SIZE = 128 * CENSUS_BLOCK };
 
 __noinline int count_kind_of(__u32 number) {
   __u64 file = file_at(number);
-  if (!file) return 0;
+  if (!file || number >= descriptor_limit()) return 0;
   __u64 kind = file_kind(file);
   __u32 tid = current_tid();
   struct tg_descriptor_table* census = bpf_map_lookup_elem(&censuses, &tid);

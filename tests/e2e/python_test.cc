@@ -57,7 +57,7 @@ class Python : public EndToEnd {
     ASSERT_EQ(ours.size(), 6U);
     EXPECT_THAT(ours, testing::UnorderedElementsAreArray(faulthandler_stacks(traced.out)));
     EXPECT_TRUE(has_frames(traced.crashed_thread(),
-                           {"strlen", "compare", "_PyEval_EvalFrameDefault", "qsort", "crash_in_callback", "<module>",
+                           {"ffi_call", "compare", "_PyEval_EvalFrameDefault", "qsort", "crash_in_callback", "<module>",
                             "_PyEval_EvalFrameDefault", "__libc_start_main"}));
     const bool qualified =
         traced.incident().at("python").at("version") != "3.9" && traced.incident().at("python").at("version") != "3.10";

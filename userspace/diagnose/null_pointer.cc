@@ -15,7 +15,8 @@ Verdict null_pointer(const Case& it) {
       .id = "null-pointer",
       .confidence = near ? Confidence::observed : Confidence::likely,
       .summary = called ? fmt::format("it called a {} function pointer", offset == 0 ? "null" : "near-null")
-                        : "it followed a null pointer",
+                 : near ? "it followed a null pointer"
+                        : "it seems to have followed a null pointer",
       .evidence = {fmt::format("It {}{}{}.", it.access(),
                                offset != 0 && !called ? fmt::format(", which is {} bytes from null", offset) : "",
                                site != nullptr ? (called ? ", from " : ", under ") + describe(*site) : "")},

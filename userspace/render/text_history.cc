@@ -65,8 +65,8 @@ void add_signals(const Incident& incident, Tally& tally) {
     const Actor* sender = sender_of(signal);
     const std::string from = sender != nullptr ? fmt::format(" from {} {}", sender->pid, sender->name) : "";
     const std::string fate = is_routine(signal) ? "survived" : fates[static_cast<std::size_t>(signal.fate)];
-    tally.add(signal.time, incident.process->pid(), "got", signal_name(signal.number),
-              fmt::format("{} ({})", from, fate));
+    tally.add(signal.time, incident.process->pid(), is_routine(signal) ? "got at least" : "got",
+              signal_name(signal.number), fmt::format("{} ({})", from, fate));
   }
 }
 
