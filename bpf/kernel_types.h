@@ -360,17 +360,41 @@ enum {
 // Keeps the compiler from folding away a bounds check that the verifier needs to see.
 #define OPAQUE(variable) asm volatile("" : "+r"(variable))
 
+#ifdef TG_DIRECT_READS
+// From Linux 6.2 a cast lets a program load from any kernel address, at a twentieth of the cost of the helper. Older
+// kernels reject the call even in dead code, so the object is built both ways.
+struct range {
+  __u64 start;
+} __attribute__((preserve_access_index));
+
+extern void* bpf_rdonly_cast(const void* pointer, __u32 type) __ksym;
+
+static __always_inline __u64 read_kernel_word(__u64 address) {
+  return ((volatile struct range*)bpf_rdonly_cast((void*)address, bpf_core_type_id_kernel(struct range)))->start;
+}
+
+static __always_inline long read_kernel(void* out, __u32 size, const void* address) {
+  if (size > sizeof(__u64)) return bpf_probe_read_kernel(out, size, address);
+  __u64 word = read_kernel_word((__u64)address);
+  __builtin_memcpy(out, &word, size);
+  return 0;
+}
+
+#undef bpf_core_read
+#define bpf_core_read(out, size, address) read_kernel(out, size, (const void*)__builtin_preserve_access_index(address))
+#else
+static __always_inline __u64 read_kernel_word(__u64 address) {
+  __u64 word = 0;
+  bpf_probe_read_kernel(&word, sizeof(word), (void*)address);
+  return word;
+}
+#endif
+
 static __always_inline struct task_struct* current_task(void) { return (struct task_struct*)bpf_get_current_task(); }
 
 static __always_inline __u32 task_state(struct task_struct* task) {
   if (bpf_core_field_exists(task->__state)) return BPF_CORE_READ(task, __state);
   return BPF_CORE_READ((struct task_struct___with_state*)task, state);
-}
-
-static __always_inline __u64 read_kernel_word(__u64 address) {
-  __u64 word = 0;
-  bpf_probe_read_kernel(&word, sizeof(word), (void*)address);
-  return word;
 }
 
 // A pointer that the verifier has typed, as the plain number that arithmetic and global functions need.

@@ -66,8 +66,8 @@ bool loads_fentry(int function) {
 }  // namespace
 
 std::vector<std::string> feature_names() {
-  return {"fentry",       "mmap-lock",    "exit-memory",  "find-vma", "mapping-records", "socket-tracepoints",
-          "socket-fexit", "uprobe-multi", "return-probes"};
+  return {"fentry",       "mmap-lock",    "exit-memory",   "find-vma",    "mapping-records", "socket-tracepoints",
+          "socket-fexit", "uprobe-multi", "return-probes", "direct-reads"};
 }
 
 Features Features::probe(const std::vector<std::string>& without) {
@@ -82,6 +82,7 @@ Features Features::probe(const std::vector<std::string>& without) {
   features.set(Feature::mmap_lock, kernel.tracepoint_arguments("mmap_lock_acquire_returned") >= 0);
   // The change that gave it a second argument also moved it ahead of the release of the address space.
   features.set(Feature::exit_memory, kernel.tracepoint_arguments("sched_process_exit") >= 2);
+  features.set(Feature::direct_reads, kernel.function("bpf_rdonly_cast") >= 0);
   features.set(Feature::find_vma, kernel.function("bpf_find_vma") >= 0);
   features.set(Feature::socket_tracepoints, kernel.tracepoint_arguments("sock_send_length") >= 0);
   // Before this type came, in 5.10.28, detaching fexit from a function that was asleep could crash the kernel.
@@ -119,6 +120,7 @@ std::vector<Features::Capability> Features::capabilities() const {
       {"descriptors", descriptor_routes[static_cast<std::size_t>(descriptor_route())], ""},
       {"pidfd-getfd", every_exit ? "sys_exit" : route({{Feature::fentry, "fexit"}}),
        "descriptors taken with pidfd_getfd are not seen; needs fentry"},
+      {"kernel-reads", has(Feature::direct_reads) ? "direct loads" : "helper calls, which cost more", ""},
       {"exit-in-handler", route({{Feature::exit_memory, "the exit tracepoint"}, {Feature::fentry, "fentry"}}),
        "a fault whose handler calls _exit gets no stack; needs fentry or Linux 6.16"},
       {"fault-mapping", route({{Feature::find_vma, "bpf_find_vma"}}),

@@ -19,6 +19,7 @@ enum class Feature {
   socket_fexit,
   uprobe_multi,  // these two are only allowed here, and are probed once a libcuda is found
   return_probes,
+  direct_reads,
   count,
 };
 

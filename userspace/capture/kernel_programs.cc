@@ -14,6 +14,7 @@
 #include "base/handles.h"
 #include "bpf/records.h"
 #include "tracer.skel.h"
+#include "tracer_direct.skel.h"
 
 namespace tracegpu {
 namespace {
@@ -63,9 +64,10 @@ void prepare_libbpf() {
 KernelPrograms::KernelPrograms(Features& features, const KernelSettings& settings, Reader reader)
     : reader_(std::move(reader)) {
   int error = start(features, settings);
-  if (error != 0 && features.has(Feature::fentry)) {
+  for (const Feature optional : {Feature::direct_reads, Feature::fentry}) {
+    if (error == 0 || !features.has(optional)) continue;
     stop();
-    features.set(Feature::fentry, false);
+    features.set(optional, false);
     error = start(features, settings);
   }
   if (error == 0) return;
@@ -78,8 +80,13 @@ KernelPrograms::KernelPrograms(Features& features, const KernelSettings& setting
 KernelPrograms::~KernelPrograms() { stop(); }
 
 int KernelPrograms::start(const Features& features, const KernelSettings& settings) {
-  skeleton_ = tracer_bpf::open();
-  if (skeleton_ == nullptr) return -errno;
+  const bool direct_reads = features.has(Feature::direct_reads);
+  skeleton_ = static_cast<tracer_bpf*>(calloc(1, sizeof(tracer_bpf)));
+  if (skeleton_ == nullptr || tracer_bpf__create_skeleton(skeleton_) != 0) return -ENOMEM;
+  // The two builds have the same maps, programs and variables, so one skeleton serves both.
+  bpf_object_skeleton& layout = *skeleton_->skeleton;
+  if (direct_reads) layout.data = const_cast<void*>(tracer_direct_bpf::elf_bytes(&layout.data_sz));
+  if (const int error = bpf_object__open_skeleton(&layout, nullptr)) return error;
   const auto ring_size = [](std::uint64_t bytes) {
     return std::bit_ceil(std::max<std::uint64_t>(bytes, TG_PAGE_SIZE));
   };

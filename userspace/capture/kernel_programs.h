@@ -33,7 +33,7 @@ class KernelPrograms {
  public:
   using Reader = std::function<void(std::string_view record)>;
 
-  // Takes fentry out of `features` if the kernel loads such programs but will not attach them.
+  // Takes out of `features` what the kernel turns out to refuse.
   KernelPrograms(Features& features, const KernelSettings& settings, Reader reader);
   ~KernelPrograms();
   KernelPrograms(const KernelPrograms&) = delete;
