@@ -36,8 +36,8 @@ Verdict touches_its_descriptor(const Case& it) {
                 : in_libc ? Confidence::observed
                           : Confidence::likely,
                 fmt::format("it {} a thread that exists only in its parent", joins ? "joined" : "used"),
-                fmt::format("The fault address is {} of thread {}.",
-                            joins ? "the word that pthread_join reads" : "in the descriptor", left.tid)));
+                fmt::format("The fault address is in the descriptor of thread {}{}.", left.tid,
+                            joins ? ", at the word that pthread_join reads" : "")));
   }
   return std::nullopt;
 }
