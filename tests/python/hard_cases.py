@@ -24,10 +24,11 @@ def with_a_thread_waiting_for_the_gil():
             pass
 
     threading.Thread(target=spin, daemon=True).start()
-    sys.setswitchinterval(0.001)
+    # Once this thread has the GIL back, the other waits a second before it asks for it.
+    sys.setswitchinterval(1)
     time.sleep(0.01)
-    # Nothing lets go of the GIL between these two.
-    sum(map(lambda call: call(), [lambda: sys.setswitchinterval(1000), lambda: holding_gil.usleep(200000), crash]))
+    holding_gil.usleep(200000)
+    crash()
 
 
 class Garbage:
