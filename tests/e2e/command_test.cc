@@ -157,10 +157,9 @@ TEST_F(Command, MisuseGetsOneClearLine) {
 }
 
 TEST_F(Command, ReportIsPrintedWhenTheDiskIsFull) {
-  const Outcome outcome = run({"unshare", "--mount", "sh", "-c",
-                               "mkdir small && mount -t tmpfs -o size=4k small small && cd small && "
-                               "head -c 4096 /dev/zero > filler && $0 -- $1",
-                               trace_gpu, program("null_write")});
+  const std::string script =
+      "mkdir small && mount -t tmpfs -o size=4k small small && cd small && head -c 4096 /dev/zero > filler && $0 -- $1";
+  const Outcome outcome = run({"unshare", "--mount", "sh", "-c", script, trace_gpu, program("null_write")});
   EXPECT_EQ(outcome.status, 139);
   EXPECT_THAT(outcome.err, HasSubstr("no space left on device"));
   EXPECT_THAT(outcome.err, HasSubstr("SIGSEGV in null_write"));

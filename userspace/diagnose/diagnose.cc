@@ -19,7 +19,7 @@ std::vector<Finding> findings_for(const Case& it) {
     if (verdict && std::ranges::none_of(findings, explains)) findings.push_back(std::move(*verdict));
   }
   // A guess does not lead. A race can never be more than one, and still says more than the bad pointer that it left.
-  std::ranges::stable_partition(findings, [](const Finding& finding) {
+  std::stable_partition(findings.begin(), findings.end(), [](const Finding& finding) {
     return finding.confidence != Confidence::possible || finding.id == "concurrent-access";
   });
   return findings;

@@ -58,7 +58,8 @@ std::vector<Group> group_by_stack(const std::vector<ThreadView>& views) {
     groups[entry->second].threads.push_back(&view);
   }
   // A thread that was doing something says more than one that was waiting.
-  std::ranges::stable_partition(groups, [](const Group& group) { return !group.activity.starts_with("waiting"); });
+  std::stable_partition(groups.begin(), groups.end(),
+                        [](const Group& group) { return !group.activity.starts_with("waiting"); });
   return groups;
 }
 

@@ -32,7 +32,9 @@ AddressFacts facts_about(const Incident& incident, Address address) {
       incident.thread != nullptr && incident.thread->fault_mapping ? &*incident.thread->fault_mapping : nullptr;
 
   // What the kernel said at the fault outranks what was pieced together.
-  if (is_fault_address && incident.signal == SIGSEGV && incident.code == SEGV_MAPERR) {
+  const bool unmapped =
+      is_fault_address ? incident.signal == SIGSEGV && incident.code == SEGV_MAPERR : recorded == nullptr;
+  if (unmapped) {
     facts.unmapping = memory.unmapping_before(address, incident.time);
   } else if (looked_up != nullptr && looked_up->address == address) {
     facts.mapping = looked_up->mapping;
@@ -44,8 +46,6 @@ AddressFacts facts_about(const Incident& incident, Address address) {
     }
   } else if (recorded != nullptr) {
     facts.mapping = *recorded;
-  } else if (!is_fault_address) {
-    facts.unmapping = memory.unmapping_before(address, incident.time);
   }
   if (facts.unmapping != nullptr) facts.was = find_mapping(facts.unmapping->was, address);
   const Mapping* file = facts.mapping ? &*facts.mapping : facts.was;

@@ -208,7 +208,7 @@ struct Exit {
 struct ProcessKey {
   Pid pid{};
   Time started;
-  auto operator<=>(const ProcessKey&) const = default;
+  auto operator<=>(const ProcessKey&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 struct Process {
