@@ -202,19 +202,27 @@ TEST_F(Descriptors, RandomTrafficAgreesWithTheProcessesOwnLogs) {
 }
 
 TEST_F(Descriptors, SmallRingCountsItsLossAndPairsNothingWrong) {
-  const Traced traced = trace({program("passes_at_random"), "11", "8000"}, {"--ring-size", "64K"});
-  EXPECT_GT(traced.report.at("lost_events"), 0);
-  auto logged = logged_passages();
-  std::size_t pairs = 0;
-  for (const auto& [receiver, passages] : reported_passages(traced)) {
-    auto next = logged[receiver].begin();
-    for (const Passage& passage : passages) {
-      next = std::find(next, logged[receiver].end(), passage);
-      ASSERT_TRUE(next++ != logged[receiver].end()) << "a pair that did not happen, after " << pairs;
-      pairs++;
+  // A tiny ring loses records all along, and may leave no pair. A stalled collector has pairs until its ring is full.
+  for (const bool stalled : {false, true}) {
+    Subprocess job(shell("read x; exec " + program("passes_at_random") + " 11 12000"));
+    const auto tracer = attach(job, {"--ring-size", stalled ? "4M" : "64K"});
+    if (stalled) tracer->signal(SIGSTOP);
+    job.type("\n");
+    ASSERT_EQ(job.finish().status, 0);
+    tracer->signal(SIGCONT);
+    const Traced traced = finish(*tracer);
+    EXPECT_GT(traced.report.at("lost_events"), 0);
+    auto logged = logged_passages();
+    const auto reported = reported_passages(traced);
+    EXPECT_TRUE(!stalled || !reported.empty());
+    for (const auto& [receiver, passages] : reported) {
+      auto next = logged[receiver].begin();
+      for (const Passage& passage : passages) {
+        next = std::find(next, logged[receiver].end(), passage);
+        ASSERT_TRUE(next++ != logged[receiver].end()) << "a pair that did not happen";
+      }
     }
   }
-  EXPECT_GT(pairs, 0U);
 }
 
 }  // namespace
