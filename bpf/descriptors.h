@@ -17,11 +17,12 @@ struct offer {
   __u64 control_size;
   __u64 first_file;
   __s32 stale_number;  // what the control buffer named before, if that was open
+  __u8 open;
   __u8 peeked;
   __u8 unsure;  // the control buffer may be another message's
 };
 
-// By tid, between the offer and the end of the receive.
+// By tid, and open between the offer and the end of the receive. An entry is reused, which costs less than a new one.
 struct {
   __uint(type, BPF_MAP_TYPE_LRU_HASH);
   __uint(max_entries, 4096);
@@ -75,13 +76,18 @@ __noinline int write_sent_files(__u64 time, __u64 control) {
   return count;
 }
 
-// Returns the first descriptor that a control buffer names, or -1.
+enum { ONLY_NUMBER = 1 << 30 };
+
+// Returns the first descriptor that a control buffer names, with ONLY_NUMBER if it can name no other; or -1.
 __noinline int first_sent_number(__u64 control, __u64 end) {
-  for (int i = 0; i < 8 && control + sizeof(struct control_header) <= end; i++) {
-    struct control_header header = {};
-    if (bpf_probe_read_user(&header, sizeof(header), (void*)control) || header.size < sizeof(header)) break;
-    if (is_rights(&header) && rights_count(&header) > 0) return read_user_int(control + sizeof(header));
-    control += control_space(header.size);
+  for (int i = 0; i < 8 && control + CONTROL_HEAD_SIZE <= end; i++) {
+    struct control_head head = {};
+    if (bpf_probe_read_user(&head, CONTROL_HEAD_SIZE, (void*)control) || head.header.size < sizeof(head.header)) break;
+    control += control_space(head.header.size);
+    if (!is_rights(&head.header) || rights_count(&head.header) == 0) continue;
+    if (head.number < 0 || head.number >= ONLY_NUMBER) break;
+    bool only = rights_count(&head.header) == 1 && control + CONTROL_HEAD_SIZE > end;
+    return only ? head.number | ONLY_NUMBER : head.number;
   }
   return -1;
 }
@@ -109,9 +115,16 @@ __noinline int note_sent(__u64 socket, __u64 address, int result, int late) {
   // A sender may spin on EAGAIN.
   if (result < 0 && !within_rate(&process->stack_credit, time, MILLISECONDS, 256)) return 0;
 
-  struct tg_message message = {.sending_socket = socket, .count = write_all_sent_files(time, sent.control, end)};
+  struct tg_message message = {.sending_socket = socket};
+  __u64 first_file = file_at(first & ~ONLY_NUMBER);
+  if (first & ONLY_NUMBER) {
+    write_file(current_ids(), time, first_file, first & ~ONLY_NUMBER);
+    message.count = 1;
+  } else {
+    message.count = write_all_sent_files(time, sent.control, end);
+  }
   read_payload(&message, &sent);
-  if (result >= 0) message.buffer = find_queued(&message, file_at(first));
+  if (result >= 0) message.buffer = find_queued(&message, first_file);
   __u8 present = 1;
   if (!bpf_map_lookup_elem(&sending_sockets, &socket))
     bpf_map_update_elem(&sending_sockets, &socket, &present, BPF_ANY);
@@ -146,14 +159,12 @@ __noinline int write_offered_files(__u64 time, __u64 buffer) {
   return 0;
 }
 
-// How many descriptors the kernel has just put at `rights`. When it installs none it writes nothing, and the buffer
-// holds its old bytes, so the first number must have been free before and hold the offered file now.
-static __always_inline __u32 count_installed(const struct offer* offer, __u64 rights) {
-  struct control_header header = {};
-  if (bpf_probe_read_user(&header, sizeof(header), (void*)rights) || !is_rights(&header)) return 0;
-  int first = read_user_int(rights + sizeof(header));
-  if (first == offer->stale_number || file_at(first) != offer->first_file) return 0;
-  return rights_count(&header) < offer->message.count ? rights_count(&header) : offer->message.count;
+// How many descriptors the kernel has just put in the control buffer. When it installs none it writes nothing, and the
+// buffer holds its old bytes, so the first number must have been free before and hold the offered file now.
+static __always_inline __u32 count_installed(const struct offer* offer, const struct control_head* head) {
+  if (!is_rights(&head->header)) return 0;
+  if (head->number == offer->stale_number || file_at(head->number) != offer->first_file) return 0;
+  return rights_count(&head->header) < offer->message.count ? rights_count(&head->header) : offer->message.count;
 }
 
 static __always_inline enum tg_drop_reason drop_reason(const struct offer* offer, __u32 installed, __u64 room) {
@@ -178,14 +189,15 @@ __noinline int capture_loss(__u64 time) {
 __noinline int write_outcome(void) {
   __u32 tid = current_tid();
   struct offer* found = bpf_map_lookup_elem(&offers, &tid);
-  if (!found) return 0;
+  if (!found || !found->open) return 0;
   struct offer offer = *found;
-  if (bpf_map_delete_elem(&offers, &tid) == 0) __sync_fetch_and_add(&open_offers, -1);
+  found->open = false;
+  __sync_fetch_and_add(&open_offers, -1);
 
-  __u64 start =
-      offer.control_size ? rights_offset(offer.control, offer.control_size) + sizeof(struct control_header) : 0;
+  struct control_head head = {};
+  __u64 start = read_rights(&head, offer.control, offer.control_size) + sizeof(struct control_header);
   __u64 room = offer.control_size > start ? (offer.control_size - start) / sizeof(int) : 0;
-  __u64 installed = room ? count_installed(&offer, offer.control + start - sizeof(struct control_header)) : 0;
+  __u64 installed = count_installed(&offer, &head);
   enum tg_drop_reason reason = drop_reason(&offer, installed, room);
   bool incident = reason == TG_AT_LIMIT && !offer.peeked;
   __u64 time = bpf_ktime_get_ns();
@@ -197,7 +209,8 @@ __noinline int write_outcome(void) {
   if (installed <= TG_FEW_DESCRIPTORS) {
     record = reserve_short_transfer(lane);
     if (!record) return 0;
-    bpf_probe_read_user(record->numbers, installed * sizeof(int), (void*)(offer.control + start));
+    record->numbers[0] = head.number;
+    if (installed > 1) bpf_probe_read_user(record->numbers, installed * sizeof(int), (void*)(offer.control + start));
   } else {
     if (installed > TG_MAX_DESCRIPTORS || !(record = reserve(lane, sizeof(*record)))) return 0;
     bpf_probe_read_user(record->numbers, installed * sizeof(int), (void*)(offer.control + start));
@@ -218,7 +231,8 @@ __noinline int note_offer(__u64 buffer, __u64 registers, __u32 position) {
   struct offer offer = {.message = describe_buffer(buffer),
                         .time = bpf_ktime_get_ns(),
                         .first_file = file_in(files_in((struct sk_buff*)buffer), 0),
-                        .stale_number = -1};
+                        .stale_number = -1,
+                        .open = true};
   __u64 call = register_at(registers, REG_SYSCALL);
   bool has_header = call == SYS_RECVMSG || call == SYS_RECVMMSG;
   // Through io_uring, or from a 32-bit process, the registers do not lead to the control buffer.
@@ -238,14 +252,19 @@ __noinline int note_offer(__u64 buffer, __u64 registers, __u32 position) {
     offer.unsure = call == SYS_RECVMMSG && settings.exits_only && BPF_CORE_READ(socket, sk_type) == SOCK_STREAM;
   }
   if (offer.control_size) {
-    int old =
-        read_user_int(offer.control + rights_offset(offer.control, offer.control_size) + sizeof(struct control_header));
-    if (file_at(old)) offer.stale_number = old;
+    struct control_head old = {};
+    read_rights(&old, offer.control, offer.control_size);
+    if (file_at(old.number)) offer.stale_number = old.number;
   }
   write_offered_files(offer.time, buffer);
   __u32 tid = current_tid();
-  __sync_fetch_and_add(&open_offers, 1);
-  if (bpf_map_update_elem(&offers, &tid, &offer, BPF_ANY)) count_loss(TG_LOST_EVENTS);
+  struct offer* earlier = bpf_map_lookup_elem(&offers, &tid);
+  if (!earlier || !earlier->open) __sync_fetch_and_add(&open_offers, 1);
+  if (earlier) {
+    *earlier = offer;
+  } else if (bpf_map_update_elem(&offers, &tid, &offer, BPF_ANY)) {
+    count_loss(TG_LOST_EVENTS);
+  }
   return offer.control_size == 0;
 }
 

@@ -54,11 +54,6 @@ __noinline int file_kind(__u64 address) {
 // The names from the file up to the root, as many as fit. bpf_d_path is not allowed in our hooks.
 static __always_inline void read_path(struct tg_file* out, struct file* file) {
   struct dentry* entry = BPF_CORE_READ(file, f_path.dentry);
-  if (out->file_kind == TG_FILE_MEMFD || out->file_kind >= TG_FILE_EVENTFD) {
-    bpf_probe_read_kernel_str(out->names[0], TG_FILE_NAME_SIZE, BPF_CORE_READ(entry, d_name.name));
-    out->name_count = 1;
-    return;
-  }
   __u64 inner = (__u64)BPF_CORE_READ(file, f_path.mnt);
   struct mount* mount = (struct mount*)(inner - bpf_core_field_offset(((struct mount*)0)->mnt));
 #pragma unroll
@@ -81,16 +76,22 @@ static __always_inline void read_path(struct tg_file* out, struct file* file) {
 __noinline int write_file(__u64 ids, __u64 time, __u64 address, int number) {
   struct file* file = (struct file*)address;
   int kind = file_kind(address);
-  struct tg_file* record = reserve(ROUTINE, sizeof(*record));
-  if (!record) return 0;
+  struct tg_file* record;
+  if (kind == TG_FILE_UNKNOWN || kind == TG_FILE_MEMFD || kind >= TG_FILE_EVENTFD) {
+    record = reserve(ROUTINE, __builtin_offsetof(struct tg_file, names) + TG_FILE_NAME_SIZE);
+    if (!record) return 0;
+    bpf_probe_read_kernel_str(record->names[0], TG_FILE_NAME_SIZE, BPF_CORE_READ(file, f_path.dentry, d_name.name));
+  } else {
+    record = reserve(ROUTINE, sizeof(*record));
+    if (!record) return 0;
+    record->name_count = 0;
+    read_path(record, file);
+  }
   record->header = (struct tg_header){.time = time, .kind = TG_FILE, .pid = ids >> 32, .tid = ids};
   record->identity = address;
   record->inode = BPF_CORE_READ(file, f_inode, i_ino);
   record->number = number;
   record->file_kind = kind;
-  record->name_count = 0;
-  record->reaches_root = 0;
-  if (file) read_path(record, file);
   bpf_ringbuf_submit(record, BPF_RB_NO_WAKEUP);
   return 1;
 }

@@ -52,15 +52,27 @@ static __always_inline int read_user_int(__u64 address) {
   return bpf_probe_read_user(&value, sizeof(value), (void*)address) ? -1 : value;
 }
 
-// Where a receiver's descriptors go in its control buffer: after the credentials and the security label, if any.
-__noinline int rights_offset(__u64 control, __u64 size) {
+// A read of user memory is the dearest step in these hooks, so a header is read together with the number after it.
+struct control_head {
+  struct control_header header;
+  int number;
+};
+
+enum { CONTROL_HEAD_SIZE = sizeof(struct control_header) + sizeof(int) };
+
+// Finds where a receiver's descriptors go in its control buffer: after the credentials and the security label, if any.
+// Returns that offset, with what is there in `head`, which is zeros if there is no room for one descriptor.
+static __always_inline __u64 read_rights(struct control_head* head, __u64 control, __u64 size) {
   __u64 offset = 0;
-  for (int i = 0; i < 2 && offset + sizeof(struct control_header) <= size; i++) {
-    struct control_header header = {};
-    bpf_probe_read_user(&header, sizeof(header), (void*)(control + offset));
-    if (header.level != SOL_SOCKET || (header.type != SCM_CREDENTIALS && header.type != SCM_SECURITY)) break;
-    offset += control_space(header.size & 0xffff);
+#pragma unroll
+  for (int i = 0; i < 3; i++) {
+    if (offset + CONTROL_HEAD_SIZE > size) break;
+    bpf_probe_read_user(head, CONTROL_HEAD_SIZE, (void*)(control + offset));
+    int type = head->header.type;
+    if (i == 2 || head->header.level != SOL_SOCKET || (type != SCM_CREDENTIALS && type != SCM_SECURITY)) return offset;
+    offset += control_space(head->header.size & 0xffff);
   }
+  __builtin_memset(head, 0, sizeof(*head));
   return offset;
 }
 

@@ -268,6 +268,7 @@ enum tg_file_kind {
 
 enum { TG_FILE_NAMES = 4, TG_FILE_NAME_SIZE = 64, TG_MAX_DESCRIPTORS = 253, TG_FEW_DESCRIPTORS = 8 };
 
+// Of a kind that has no path, the record ends after the first name.
 struct tg_file {
   struct tg_header header;
   __u64 identity;  // a kernel address: good for pairing, and never stored
