@@ -60,6 +60,7 @@ struct cred {
 };
 
 struct kernfs_node {
+  const char* name;
   __u64 id;
 };
 
@@ -298,6 +299,7 @@ struct task_struct___with_state {
 };
 
 struct linux_binprm {
+  unsigned int secureexec : 1;
   const char* filename;
 };
 

@@ -13,6 +13,8 @@ enum {
   TG_CODE_SIZE = 16,
   TG_SHORT_STACK_SIZE = 3072,
   TG_ELF_HEAD_SIZE = 1024,
+  TG_CGROUP_NAMES = 8,
+  TG_CGROUP_NAME_SIZE = 96,
 };
 
 enum tg_kind {
@@ -113,6 +115,9 @@ struct tg_exec {
   __u64 environment_end;
   char name[TG_NAME_SIZE];
   char path[TG_PATH_SIZE];
+  __u32 privileged;  // by a set-id bit or file capabilities
+  __u32 cgroup_depth;
+  char cgroup[TG_CGROUP_NAMES][TG_CGROUP_NAME_SIZE];  // the innermost first
 };
 
 struct tg_rename {
@@ -384,9 +389,11 @@ struct tg_python_frame {
   __u8 table_bytes[512];
 };
 
+#define TG_WHOLE_HOST (~0ULL)
+
 // Set between open and load.
 struct tg_settings {
-  __u64 cgroup_id;  // 0 when no cgroup is traced
+  __u64 cgroup_id;  // 0 when no cgroup is traced; or TG_WHOLE_HOST
   __u64 event_ring_size;
   __u64 failure_ring_size;
   __u32 pid_namespace;  // the collector's, or 0 for the initial one

@@ -49,6 +49,20 @@ int BPF_PROG(task_created, struct task_struct* creator, struct task_struct* chil
   return 0;
 }
 
+// By the time that the collector could ask /proc, a short-lived process has gone.
+static __always_inline void name_cgroup(struct tg_exec* out, struct task_struct* task) {
+  struct cgroup* group = BPF_CORE_READ(task, cgroups, dfl_cgrp);
+  out->cgroup_depth = 0;
+#pragma unroll
+  for (int i = 0; i < TG_CGROUP_NAMES; i++) {
+    struct cgroup* parent = BPF_CORE_READ(group, self.parent, cgroup);
+    if (!parent) return;
+    bpf_probe_read_kernel_str(out->cgroup[i], TG_CGROUP_NAME_SIZE, BPF_CORE_READ(group, kn, name));
+    out->cgroup_depth = i + 1;
+    group = parent;
+  }
+}
+
 SEC("tp_btf/sched_process_exec")
 int BPF_PROG(program_started, struct task_struct* task, int old_tid, struct linux_binprm* program) {
   __u32 pid = current_pid();
@@ -82,6 +96,8 @@ int BPF_PROG(program_started, struct task_struct* task, int old_tid, struct linu
   record->environment_end = end;
   bpf_get_current_comm(record->name, sizeof(record->name));
   bpf_probe_read_kernel_str(record->path, sizeof(record->path), BPF_CORE_READ(program, filename));
+  record->privileged = BPF_CORE_READ_BITFIELD_PROBED(program, secureexec);
+  name_cgroup(record, task);
   // The collector must reach the new program's files before a short life is over.
   submit_and_wake(record);
   return 0;

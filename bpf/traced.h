@@ -71,7 +71,12 @@ static __always_inline bool stop_tracing(__u32 pid) { return bpf_map_delete_elem
 
 __noinline int in_traced_cgroup(__u64 address) {
   if (!settings.cgroup_id) return 0;
-  struct cgroup* group = BPF_CORE_READ((struct task_struct*)address, cgroups, dfl_cgrp);
+  struct task_struct* task = (struct task_struct*)address;
+  if (BPF_CORE_READ(task, flags) & PF_KTHREAD) return 0;
+  // The collector's own children end by SIGKILL, and a report on one would start the next.
+  if (pid_of(BPF_CORE_READ(task, real_parent)) == settings.collector_pid) return 0;
+  if (settings.cgroup_id == TG_WHOLE_HOST) return 1;
+  struct cgroup* group = BPF_CORE_READ(task, cgroups, dfl_cgrp);
   for (int depth = 0; depth < 32 && group; depth++) {
     if (BPF_CORE_READ(group, kn, id) == settings.cgroup_id) return 1;
     group = BPF_CORE_READ(group, self.parent, cgroup);

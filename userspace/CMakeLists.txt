@@ -19,6 +19,10 @@ add_layer(diagnose PUBLIC timeline PRIVATE Zydis::Zydis)
 add_layer(recording PUBLIC timeline PRIVATE nlohmann_json::nlohmann_json PkgConfig::zstd)
 add_layer(render PUBLIC timeline PRIVATE nlohmann_json::nlohmann_json)
 
+find_package(tomlplusplus 3 REQUIRED)
+pkg_check_modules(libevent REQUIRED IMPORTED_TARGET libevent_core>=2.1 libevent_extra)
+add_layer(agent PUBLIC capture PRIVATE nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus PkgConfig::libevent)
+
 set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
 find_file(SYSCALL_HEADER asm/unistd_64.h REQUIRED)
 file(STRINGS ${SYSCALL_HEADER} syscalls REGEX "^#define __NR_")
@@ -30,7 +34,7 @@ file(CONFIGURE OUTPUT ${generated}/version.h CONTENT "#define TRACE_GPU_VERSION 
 target_include_directories(capture PRIVATE ${generated})
 
 if(NOT TRACE_GPU_SANITIZE)
-  add_layer(cli PUBLIC capture stacks diagnose recording render PRIVATE CLI11::CLI11 Threads::Threads)
+  add_layer(cli PUBLIC agent capture stacks diagnose recording render PRIVATE CLI11::CLI11 Threads::Threads)
   target_include_directories(cli PRIVATE ${generated})
   add_executable(trace-gpu)
   target_sources(trace-gpu PRIVATE $<TARGET_OBJECTS:cli>)

@@ -10,6 +10,18 @@ namespace tracegpu::test {
 
 namespace fs = std::filesystem;
 
+namespace {
+
+bool remove_cgroups(const fs::path& path) {
+  std::error_code ignored;
+  for (const auto& entry : fs::directory_iterator(path, ignored)) {
+    if (entry.is_directory(ignored)) remove_cgroups(entry.path());
+  }
+  return rmdir(path.c_str()) == 0;
+}
+
+}  // namespace
+
 std::string program(const std::string& name) { return BUILD_DIR "/tests/programs/" + name; }
 
 Words shell(const std::string& script) { return {"sh", "-c", script}; }
@@ -118,8 +130,7 @@ Cgroup::Cgroup(const std::string& controller) {
 Cgroup::~Cgroup() {
   // The kernel lets go of a cgroup a moment after its last process has been reaped.
   for (int tries = 0; tries < 200 && fs::exists(path_); tries++) {
-    rmdir((path_ + "/inner").c_str());
-    if (rmdir(path_.c_str()) != 0) usleep(10000);
+    if (!remove_cgroups(path_)) usleep(10000);
   }
 }
 

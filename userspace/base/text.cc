@@ -134,17 +134,19 @@ std::string format_size(std::uint64_t bytes) {
 }
 
 std::optional<Duration> parse_duration(std::string_view text) {
-  constexpr Unit units[] = {{"s sec secs second seconds", 1e9},
-                            {"ms msec", 1e6},
-                            {"m min mins minute minutes", 60e9},
-                            {"h hr hrs hour hours", 3600e9},
-                            {"d day days", 86400e9}};
+  constexpr Unit units[] = {
+      {"s sec secs second seconds", 1e9}, {"ms msec", 1e6},        {"m min mins minute minutes", 60e9},
+      {"h hr hrs hour hours", 3600e9},    {"d day days", 86400e9}, {"w wk week weeks", 7 * 86400e9}};
   const auto ns = parse_quantity(text, units);
   return ns ? std::optional(Duration{static_cast<std::int64_t>(*ns)}) : std::nullopt;
 }
 
 std::optional<std::uint64_t> parse_size(std::string_view text) {
-  constexpr Unit units[] = {{"b", 1}, {"k kb kib", 1 << 10}, {"m mb mib", 1 << 20}, {"g gb gib", 1 << 30}};
+  constexpr Unit units[] = {{"b byte bytes", 1},
+                            {"k kb ki kib", 1 << 10},
+                            {"m mb mi mib", 1 << 20},
+                            {"g gb gi gib", 1 << 30},
+                            {"t tb ti tib", 0x1p40}};
   const auto bytes = parse_quantity(text, units);
   return bytes ? std::optional(static_cast<std::uint64_t>(*bytes)) : std::nullopt;
 }

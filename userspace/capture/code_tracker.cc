@@ -94,9 +94,9 @@ bool CodeTracker::observe(Captured& captured) {
   } else if (const auto* seen = std::get_if<ThreadSeen>(&event.what)) {
     const Snapshot& snapshot = seen->snapshot;
     if (snapshot.moment == Moment::descriptor_loss || snapshot.moment == Moment::cuda_error)
-      failed_.push_back(code->holds);
+      failed_.push_back({event.pid, code->holds});
     if (snapshot.moment == Moment::fault || snapshot.moment == Moment::end) {
-      if (!code->dying) failed_.push_back(code->holds);
+      if (!code->dying) failed_.push_back({event.pid, code->holds});
       code->dying = !snapshot.syscall || snapshot.syscall->name != "exit";
     }
   } else if (std::holds_alternative<ProcessExited>(event.what)) {

@@ -11,7 +11,11 @@
 namespace tracegpu {
 
 // Keeps the files of failed processes open. A held file blocks an unmount, so drop this once they are reported.
-using FileHolds = std::vector<std::shared_ptr<const void>>;
+struct FileHold {
+  Pid pid{};
+  std::shared_ptr<const void> files;
+};
+using FileHolds = std::vector<FileHold>;
 
 class CodeTracker {
  public:

@@ -46,15 +46,18 @@ Header describe_host(const Features& features, const KernelPrograms& programs) {
           .missing = features.missing()};
 }
 
+std::uint64_t scope_of(const CaptureOptions& options) {
+  if (options.whole_host) return TG_WHOLE_HOST;
+  return options.cgroup.empty() ? 0 : cgroup_id_of(options.cgroup);
+}
+
 }  // namespace
 
 class Collector::Sources final : public DecoderListener {
  public:
   explicit Sources(const CaptureOptions& options)
       : features_(Features::probe(options.without)),
-        programs_(features_,
-                  {options.cgroup.empty() ? 0 : cgroup_id_of(options.cgroup), options.event_ring_size,
-                   options.failure_ring_size},
+        programs_(features_, {scope_of(options), options.event_ring_size, options.failure_ring_size},
                   [this](std::string_view record) { decoder_.decode(record); }),
         wakeups_(epoll_create1(EPOLL_CLOEXEC)),
         cuda_(options.cuda, programs_, features_, wakeups_.get(), pending_) {
@@ -105,6 +108,12 @@ class Collector::Sources final : public DecoderListener {
     return release(now - reorder_delay);
   }
 
+  std::vector<Event> poll_all() {
+    drain(Clock::now(), true);
+    cuda_.drain(Clock::now(), true);
+    return release(Time::max());
+  }
+
   std::vector<Event> finish(const std::string& reason) {
     std::set<Pid> ignored;
     if (programs_.traces_any()) {
@@ -112,9 +121,7 @@ class Collector::Sources final : public DecoderListener {
         decoder_.add_living_thread(found, found.state != 0 ? read_stack(found.task) : std::vector<MemoryCopy>());
       }
     }
-    drain(Clock::now(), true);
-    cuda_.drain(Clock::now(), true);
-    std::vector<Event> events = release(Time::max());
+    std::vector<Event> events = poll_all();
     cuda_.finish(events);
     events.push_back({.time = Clock::now(), .what = TraceEnded{reason}});
     return events;
@@ -292,6 +299,7 @@ const Features& Collector::features() const { return sources_->features_; }
 std::vector<Event> Collector::attach(const std::vector<Pid>& pids) { return sources_->attach(pids); }
 void Collector::wait(int also, Duration limit) { sources_->wait(also, limit); }
 std::vector<Event> Collector::poll() { return sources_->poll(); }
+std::vector<Event> Collector::poll_all() { return sources_->poll_all(); }
 std::vector<Event> Collector::finish(const std::string& reason) { return sources_->finish(reason); }
 bool Collector::traces_any() const { return sources_->programs_.traces_any(); }
 bool Collector::any_dying() const { return sources_->code_.any_dying(); }

@@ -14,6 +14,7 @@ namespace tracegpu {
 
 struct CaptureOptions {
   std::string cgroup;
+  bool whole_host = false;
   std::vector<std::string> without;
   std::uint64_t event_ring_size = 16 << 20;
   std::uint64_t failure_ring_size = 32 << 20;
@@ -36,6 +37,8 @@ class Collector {
   void wait(int also, Duration limit);
   // The events that are old enough to be in order.
   std::vector<Event> poll();
+  // All the rest.
+  std::vector<Event> poll_all();
   // All the rest, with what each living thread is doing.
   std::vector<Event> finish(const std::string& reason);
 

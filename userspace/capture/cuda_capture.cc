@@ -43,6 +43,7 @@ Fd open_mapped(const Event& event, const Mapping& mapping) {
 CudaCapture::CudaCapture(CudaOptions options, const KernelPrograms& programs, const Features& features, int wakeups,
                          std::vector<Captured>& pending)
     : options_(std::move(options)), programs_(programs), features_(features), wakeups_(wakeups), pending_(pending) {
+  if (options_.xids_from_start) xids_.emplace();
   if (!options_.socket.empty()) socket_.emplace(options_.socket);
   if (!options_.library.empty()) launched_ = probe(open_regular_file(options_.library), 0);
 }
@@ -53,6 +54,7 @@ CudaCapture::Driver CudaCapture::probe(Fd file, std::uint64_t inode) {
   try {
     if (!probes_ && probes_failure_.empty()) {
       probes_.emplace(programs_, features_, pending_);
+      if (!options_.hot_probes) probes_->narrow();
       epoll_event interest{.events = EPOLLIN | EPOLLET};
       epoll_ctl(wakeups_, EPOLL_CTL_ADD, probes_->wakeup_fd(), &interest);
     }
@@ -146,7 +148,7 @@ void CudaCapture::borrow_stack(CudaCall& call) const {
 std::uint64_t CudaCapture::lost() const { return lost_in_segments_ + (probes_ ? probes_->lost() : 0); }
 
 void CudaCapture::follow(Pid pid, Job& job, Time since) {
-  if (!job.driver.library || subscribed_segment(pid, Time::max()) != nullptr) return;
+  if (!options_.hot_probes || !job.driver.library || subscribed_segment(pid, Time::max()) != nullptr) return;
   if (probes_->follow(pid, job.driver.library) || !job.gaps.empty()) return;
   job.gaps.push_back(fmt::format("launches, copies and events were not seen for its first {} with the driver",
                                  format_duration(Clock::now() - since)));
@@ -164,6 +166,7 @@ void CudaCapture::on_driver_mapped(Job& job, const Event& event, const Mapping& 
   } else if (late > Duration{}) {
     job.gaps = {fmt::format("calls were not seen for {} after libcuda was loaded", format_duration(late))};
   }
+  if (!options_.hot_probes) job.gaps.emplace_back("launches, copies and events are not probed without --cuda uprobes");
   if (!probes_->probes_returns())
     job.gaps.emplace_back("results and new handles are unknown: on this kernel a return probe could kill the job");
   follow(event.pid, job, event.time);
@@ -177,7 +180,7 @@ void CudaCapture::on_fork(const Event& event, const Forked& forked) {
     // The child of a subscriber goes on with its callbacks.
     if (subscribed_segment(event.pid, event.time) != nullptr) {
       child.told = parent->second.told;
-    } else if (child.driver.library && probes_->following_is_dear()) {
+    } else if (options_.hot_probes && child.driver.library && probes_->following_is_dear()) {
       child.gaps = parent->second.gaps;
       child.gaps.emplace_back("launches, copies and events were not seen until its first lifecycle call");
       child.follow_at_first_call = true;

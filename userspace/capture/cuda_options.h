@@ -12,6 +12,8 @@ enum class CudaMode { automatic, cupti, uprobes, off };
 
 struct CudaOptions {
   CudaMode mode = CudaMode::automatic;
+  bool hot_probes = true;        // on launches, copies and events
+  bool xids_from_start = false;  // and not only once some process has loaded the driver
   // The rest is for a job that we launch.
   std::string library;  // the libcuda that it will load, if there is one
   std::string socket;   // on which its injected library will call

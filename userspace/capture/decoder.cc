@@ -154,8 +154,11 @@ void Decoder::on(const tg_exec& record) {
   const Address middle{record.arguments_end};
   const std::string arguments = join_pages(pages, Address{record.arguments_start}, middle, true);
   const std::string environment = join_pages(pages, middle, Address{record.environment_end}, false);
-  add(record.header,
-      Executed{name_in(record.name), describe_program(text_in(record.path), arguments, environment, record.uid)});
+  Program program = describe_program(text_in(record.path), arguments, environment, record.uid);
+  program.privileged = record.privileged != 0;
+  for (std::size_t i = std::min<std::size_t>(record.cgroup_depth, TG_CGROUP_NAMES); i-- > 0;)
+    program.cgroup += "/" + valid_utf8(text_in(record.cgroup[i]));
+  add(record.header, Executed{name_in(record.name), std::move(program)});
 }
 
 void Decoder::on(const tg_signal_sent& record) {

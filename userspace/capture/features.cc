@@ -18,15 +18,6 @@
 namespace tracegpu {
 namespace {
 
-void require_privileges() {
-  __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
-  std::array<__user_cap_data_struct, 2> sets{};
-  syscall(SYS_capget, &header, sets.data());
-  const auto holds = [&](int capability) { return (sets[capability / 32].effective >> (capability % 32) & 1) != 0; };
-  if (holds(CAP_SYS_ADMIN) || (holds(CAP_BPF) && holds(CAP_PERFMON))) return;
-  throw Error(ExitStatus::cannot_trace, "tracing needs root or CAP_BPF and CAP_PERFMON: run it with sudo");
-}
-
 class KernelTypes {
  public:
   KernelTypes() : btf_(btf__parse_raw("/sys/kernel/btf/vmlinux")) {
@@ -68,6 +59,15 @@ bool loads_fentry(int function) {
 std::vector<std::string> feature_names() {
   return {"fentry",       "mmap-lock",    "exit-memory",   "find-vma",    "mapping-records", "socket-tracepoints",
           "socket-fexit", "uprobe-multi", "return-probes", "direct-reads"};
+}
+
+void Features::require_privileges() {
+  __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
+  std::array<__user_cap_data_struct, 2> sets{};
+  syscall(SYS_capget, &header, sets.data());
+  const auto holds = [&](int capability) { return (sets[capability / 32].effective >> (capability % 32) & 1) != 0; };
+  if (holds(CAP_SYS_ADMIN) || (holds(CAP_BPF) && holds(CAP_PERFMON))) return;
+  throw Error(ExitStatus::cannot_trace, "tracing needs root or CAP_BPF and CAP_PERFMON: run it with sudo");
 }
 
 Features Features::probe(const std::vector<std::string>& without) {

@@ -28,6 +28,8 @@ std::vector<std::string> feature_names();
 
 class Features {
  public:
+  // Throws unless this process may load BPF programs.
+  static void require_privileges();
   // Throws if nothing can be traced at all. Those named in `without` count as absent.
   static Features probe(const std::vector<std::string>& without);
 

@@ -44,7 +44,7 @@ void choose_programs(tracer_bpf& skeleton, const Features& features, const Kerne
            programs.datagram_received, programs.descriptors_installed});
   load_if(route == Route::syscall_exits, {programs.syscall_returned});
   load_if(fentry && route != Route::syscall_exits, {programs.descriptor_taken});
-  load_if(settings.cgroup_id != 0, {programs.task_moved});
+  load_if(settings.cgroup_id != 0 && settings.cgroup_id != TG_WHOLE_HOST, {programs.task_moved});
 }
 
 template <class Visit>

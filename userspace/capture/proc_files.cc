@@ -32,6 +32,14 @@ std::string status_field(std::string_view status, std::string_view name) {
   return {};
 }
 
+std::string cgroup_of(const tg_task& task) {
+  const std::string lines = read_file(task_file(task, "cgroup")).value_or("");
+  for (const std::string_view line : split(lines, '\n')) {
+    if (line.starts_with("0::") && line != "0::/") return valid_utf8(line.substr(3));
+  }
+  return {};
+}
+
 bool is_cgroup2(const std::string& path) {
   struct statfs filesystem {};
   return statfs(path.c_str(), &filesystem) == 0 && filesystem.f_type == CGROUP2_SUPER_MAGIC;
@@ -65,8 +73,12 @@ std::uint64_t cgroup_id_of(const std::string& path) {
 void read_process(const tg_task& task, Time time, std::vector<Captured>& out) {
   std::error_code unreadable;
   const std::string path = std::filesystem::read_symlink(task_file(task, "exe"), unreadable);
-  const Program program = describe_program(path, read_file(task_file(task, "cmdline")).value_or(""),
-                                           read_file(task_file(task, "environ")).value_or(""), task.uid);
+  Program program = describe_program(path, read_file(task_file(task, "cmdline")).value_or(""),
+                                     read_file(task_file(task, "environ")).value_or(""), task.uid);
+  program.cgroup = cgroup_of(task);
+  // The kernel gives these files to root when the process holds more than its user may see.
+  struct stat status {};
+  program.privileged = stat(task_file(task, "environ").c_str(), &status) != 0 || status.st_uid != task.uid;
   const Pid pid{static_cast<int>(task.pid)};
   out.push_back({.event = {time, pid, leader_of(pid),
                            ProcessFound{time_from_ns(task.process_started), Pid(task.inner_pid), Pid(task.parent_pid),

@@ -122,6 +122,7 @@ Program describe_program(std::string_view path, std::string_view arguments, std:
   program.job_id = valid_utf8(
       variable(entries, {"TORCHELASTIC_RUN_ID=", "OMPI_MCA_ess_base_jobid=", "PMIX_NAMESPACE=", "SLURM_JOB_ID="})
           .substr(0, 128));
+  program.slurm_job = valid_utf8(variable(entries, {"SLURM_JOB_ID="}).substr(0, 32));
   return program;
 }
 

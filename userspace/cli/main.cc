@@ -4,9 +4,11 @@
 #include <CLI/CLI.hpp>
 #include <charconv>
 
+#include "agent/settings_file.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "cli/console.h"
+#include "cli/fleet_commands.h"
 #include "cli/options.h"
 #include "version.h"
 
@@ -18,7 +20,8 @@ constexpr char examples[] = R"(Examples:
   sudo trace-gpu -p 4312                    watch a running job and all its descendants
   sudo trace-gpu -p 4312 -d 1s              see what each thread of a hung job is waiting in
   sudo trace-gpu --cgroup /system.slice/x   watch a container or a Slurm job
-  trace-gpu report python3-4312.tgpu        read a recording, on any machine)";
+  trace-gpu report python3-4312.tgpu        read a recording, on any machine
+  sudo trace-gpu agent                      watch the whole host, always; then trace-gpu list)";
 
 [[noreturn]] void misused(const std::string& message) {
   throw Error(ExitStatus::usage, message + "; see trace-gpu --help");
@@ -103,6 +106,59 @@ void add_trace_options(CLI::App& app, TraceOptions& trace) {
   add_without(app, trace.capture);
 }
 
+// What `agent` was given. The flags are applied after the file, so that they win.
+struct AgentArguments {
+  std::string config;
+  std::vector<std::pair<const Setting*, std::string>> flags;
+
+  AgentSettings settings() const {
+    AgentSettings settings;
+    if (!config.empty()) read_settings_file(settings, config);
+    for (const auto& [setting, value] : flags)
+      apply_setting(settings, *setting, value, fmt::format("--{}", setting->name));
+    return settings;
+  }
+};
+
+CLI::App* add_agent(CLI::App& app, AgentArguments& arguments) {
+  CLI::App* agent = app.add_subcommand("agent", "Watch the whole host, and keep its incidents in a store");
+  agent->add_option("--config", arguments.config, "A TOML file with these options as its keys; flags win")
+      ->type_name("FILE");
+  for (const Setting& setting : all_settings()) {
+    const auto note = [&](const std::string& value) { arguments.flags.emplace_back(&setting, value); };
+    agent->add_option_function<std::string>(fmt::format("--{}", setting.name), note, std::string(setting.help))
+        ->type_name(std::string(setting.placeholder));
+  }
+  return agent;
+}
+
+void add_query(CLI::App& app, Query& query) {
+  const auto set_since = [&](const std::string& text) {
+    query.since = parse_since(text, std::chrono::system_clock::now());
+    if (!query.since)
+      misused(fmt::format("--since: \"{}\" is not a time such as 2h, yesterday or 2026-03-01 09:30", text));
+  };
+  const std::string group = "From the agent's store";
+  app.add_option("--store", query.store, "Where it is (default /var/lib/trace-gpu)")->type_name("DIR")->group(group);
+  app.add_option("--pid", query.pid, "Only this process")->type_name("PID")->group(group);
+  app.add_option("--name", query.name, "Only processes of this name")->type_name("NAME")->group(group);
+  app.add_option("--job", query.job, "Only this Slurm job, run id, pod uid or container")
+      ->type_name("ID")
+      ->group(group);
+  app.add_option_function<std::string>("--since", set_since, "Only from then on: 2h, yesterday, 2026-03-01 09:30")
+      ->type_name("TIME")
+      ->group(group);
+}
+
+CLI::App* add_list(CLI::App& app, ListOptions& list) {
+  CLI::App* command = app.add_subcommand("list", "List the incidents in the agent's store, newest first");
+  command->add_option("MATCH", list.query.match, "A pid, a name, a job or a signature")->type_name("");
+  command->add_flag("--json", list.json, "Print one JSON object");
+  command->add_flag("--all", list.all, "A row for each incident, and not for each signature");
+  add_query(*command, list.query);
+  return command;
+}
+
 class Usage : public CLI::Formatter {
  public:
   std::string make_usage(const CLI::App* app, std::string name) const override {
@@ -115,15 +171,23 @@ class Usage : public CLI::Formatter {
 int run(std::vector<std::string> arguments) {
   TraceOptions trace;
   ReportOptions report;
+  ListOptions list;
+  AgentArguments agent;
   CLI::App app("trace-gpu records a job's threads, forks, signals and mappings, and shows why it died.", "trace-gpu");
   app.formatter(std::make_shared<Usage>());
   app.set_version_flag("--version", "trace-gpu " TRACE_GPU_VERSION);
   app.require_subcommand(0, 1);
 
   CLI::App* report_command = app.add_subcommand("report", "Print the report of a recording");
-  report_command->add_option("FILE", report.files, "Recordings (.tgpu)")->required()->type_name("");
+  report_command
+      ->add_option("FILE", report.files,
+                   "Recordings (.tgpu); or from the store a pid, name, job or signature, or by default the newest")
+      ->type_name("");
+  add_query(*report_command, list.query);
   report_command->add_flag("--json", report.json, "Print one JSON object");
   report_command->add_flag("--all", report.all, "Show every thread, frame and register");
+  CLI::App* agent_command = add_agent(app, agent);
+  CLI::App* list_command = add_list(app, list);
   CLI::App* doctor_command = app.add_subcommand("doctor", "Say what this kernel and these privileges allow");
   add_without(*doctor_command, trace.capture);
   add_trace_options(app, trace);
@@ -150,8 +214,14 @@ int run(std::vector<std::string> arguments) {
   }
 
   if (report_command->parsed()) {
-    return run_report({report.files, report.json || trace.json, report.all || trace.all});
+    return run_report({find_recordings(report.files, list.query), report.json || trace.json, report.all || trace.all});
   }
+  if (agent_command->parsed()) {
+    // Ignoring a --cgroup here would turn a narrow watch into one of the whole host.
+    if (launches || !app.parse_order().empty()) misused("the agent's options go after the word agent");
+    return run_agent(agent.settings());
+  }
+  if (list_command->parsed()) return run_list({list.query, list.json || trace.json, list.all || trace.all});
   if (doctor_command->parsed()) return run_doctor(trace.capture);
   if (launches && trace.command.empty()) misused("no command follows --");
   const int targets = static_cast<int>(launches) + static_cast<int>(!trace.pids.empty()) +

@@ -1,7 +1,6 @@
 // A live trace: of a command, of running processes or of a cgroup.
 #include <fmt/format.h>
 #include <poll.h>
-#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
 
@@ -13,7 +12,9 @@
 #include "cli/console.h"
 #include "cli/job.h"
 #include "cli/options.h"
+#include "cli/own_process.h"
 #include "cli/reporter.h"
+#include "timeline/signals.h"
 #include "version.h"
 
 namespace tracegpu {
@@ -27,25 +28,6 @@ constexpr Duration stream_interval = 1s;
 // When a job ends, its other processes may be about to follow, or still be writing a core file.
 constexpr Duration stragglers_time = 200ms;
 constexpr Duration dying_time = 30s;
-
-Fd catch_signals() {
-  static_cast<void>(signal(SIGPIPE, SIG_IGN));
-  static_cast<void>(signal(SIGTTOU, SIG_IGN));
-  static_cast<void>(signal(SIGXFSZ, SIG_IGN));
-  sigset_t caught;
-  sigemptyset(&caught);
-  for (const int number : {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGALRM, SIGCHLD})
-    sigaddset(&caught, number);
-  pthread_sigmask(SIG_BLOCK, &caught, nullptr);
-  return Fd(signalfd(-1, &caught, SFD_NONBLOCK | SFD_CLOEXEC));
-}
-
-void raise_limits() {
-  rlimit files{};
-  getrlimit(RLIMIT_NOFILE, &files);
-  files.rlim_cur = files.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &files);
-}
 
 std::string describe_target(const TraceOptions& options) {
   if (!options.command.empty()) return valid_utf8(base_name(options.command[0]));
@@ -85,7 +67,7 @@ class Trace {
       job_.emplace(options_.command, std::move(variables), user);
     }
     signals_ = catch_signals();
-    raise_limits();
+    raise_file_limit();
     for (const Pid pid : options_.pids) require_process(pid);
     collector_.emplace(capture);
     header_ = collector_->header();
@@ -153,7 +135,7 @@ class Trace {
       const auto number = static_cast<int>(info.ssi_signo);
       if (number == SIGCHLD) continue;
       if (!job_ || job_->status()) {
-        interrupted = interrupted || number == SIGINT || number == SIGTERM || number == SIGHUP || number == SIGQUIT;
+        interrupted = interrupted || asks_to_stop(number);
         continue;
       }
       // The terminal signals the whole process group, so the job has these already. A hangup goes to the leader alone.

@@ -27,13 +27,15 @@ std::vector<Finding> findings_for(const Case& it) {
 
 }  // namespace
 
+void diagnose(const Timeline& timeline, Incident& incident) {
+  const Case it(timeline, incident);
+  incident.findings = findings_for(it);
+  incident.signature = signature_of(it);
+}
+
 std::vector<Incident> diagnose(const Timeline& timeline) {
   std::vector<Incident> incidents = find_incidents(timeline);
-  for (Incident& incident : incidents) {
-    const Case it(timeline, incident);
-    incident.findings = findings_for(it);
-    incident.signature = signature_of(it);
-  }
+  for (Incident& incident : incidents) diagnose(timeline, incident);
   return incidents;
 }
 

@@ -7,5 +7,7 @@ namespace tracegpu {
 
 // The incidents of a timeline, in time order, each with its findings and its signature.
 std::vector<Incident> diagnose(const Timeline& timeline);
+// Fills in the findings and the signature of one.
+void diagnose(const Timeline& timeline, Incident& incident);
 
 }  // namespace tracegpu

@@ -22,8 +22,10 @@ TG_NAMES(Moment, "fault", "beside-fault", "end", "trace-end", "fd-loss", "cuda-e
 TG_NAMES(Drop, "none", "limit", "buffer-too-small", "no-buffer", "socket-closed", "unexplained");
 
 TG_FIELDS(MissingFeature, name, effect);
+TG_FIELDS(ProcessKey, pid, started);
+TG_FIELDS(Subject, process, time);
 TG_FIELDS(Header, tool_version, host, kernel, architecture, cpu, cpu_flags, target, started, wall_clock_ns, hooks,
-          missing);
+          missing, subject);
 
 TG_FIELDS(Frame, address, function, module, build_id, offset, file, line, inlined, signal_frame, note, kind);
 TG_FIELDS(PythonState, holds_gil, waits_for_gil, collecting, finalizing);
@@ -35,7 +37,7 @@ TG_FIELDS(Unmapping, range, how, time, pid, tid, stack, was);
 TG_FIELDS(AddressSpace::Content, mappings, unmappings, not_forked);
 
 TG_FIELDS(Actor, pid, tid, name);
-TG_FIELDS(Program, path, arguments, uid, rank, job_id);
+TG_FIELDS(Program, path, arguments, uid, rank, job_id, slurm_job, cgroup, privileged);
 TG_FIELDS(Signal, number, code, time, target, to_process, context, context_uid, context_exiting, context_syscall, fate,
           address);
 TG_FIELDS(Syscall, name, arguments);
@@ -60,8 +62,7 @@ TG_FIELDS(DescriptorTable, limit, open, kinds);
 TG_FIELDS(DescriptorLoss, time, tid, transfer, first_offered, first_dropped, table, snapshot, last_time, last_tid,
           messages, dropped);
 TG_FIELDS(ReceivedMemory, transfer, time, from, inode, name);
-TG_FIELDS(Exit, time, wait_status);
-TG_FIELDS(ProcessKey, pid, started);
+TG_FIELDS(Exit, time, wait_status, in_another_job);
 TG_FIELDS(Process, key, inner_pid, parent, root, found, name, program, interpreter, executed, fork, threads,
           ended_threads, memory, signals, descriptors, descriptor_loss, received_memory, changed_code, oom_kill, exit,
           cuda);
@@ -71,7 +72,7 @@ TG_FIELDS(ProcessFound, started, inner_pid, parent, name, program);
 TG_FIELDS(ThreadStarted, name, origin);
 TG_FIELDS(Executed, name, program);
 TG_FIELDS(Renamed, name);
-TG_FIELDS(ProcessExited, name, wait_status);
+TG_FIELDS(ProcessExited, name, wait_status, in_another_job);
 TG_FIELDS(Unmapped, range, how, stack);
 TG_FIELDS(ForkAdvised, range, copied);
 TG_FIELDS(SignalTaken, number, code, address, fate);

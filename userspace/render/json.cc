@@ -3,6 +3,7 @@
 #include "render/json_cuda.h"
 #include "render/json_descriptors.h"
 #include "timeline/fault_site.h"
+#include "timeline/labels.h"
 #include "timeline/signals.h"
 #include "timeline/thread_view.h"
 
@@ -66,10 +67,14 @@ Json python(const Process& process, const std::vector<ThreadView>& threads) {
 }
 
 Json process_fields(const Process& process) {
+  const Labels labels = labels_of(process.program);
   return {{"pid", process.pid()},
           {"comm", process.name},
           {"rank", or_null(process.program.rank)},
           {"job_id", or_null(process.program.job_id)},
+          {"slurm_job", or_null(labels.slurm_job)},
+          {"pod_uid", or_null(labels.pod_uid)},
+          {"container", or_null(labels.container)},
           {"container_pid", process.inner_pid != process.pid() ? Json(process.inner_pid) : Json()},
           {"parent_pid", process.parent},
           {"uid", process.program.uid},

@@ -11,6 +11,7 @@
 #include "render/text_history.h"
 #include "render/text_threads.h"
 #include "timeline/cuda_codes.h"
+#include "timeline/labels.h"
 #include "timeline/signals.h"
 
 namespace tracegpu {
@@ -20,7 +21,12 @@ std::string title_of(const Process& process) {
   std::string ids = fmt::format("pid {}", process.pid());
   if (process.inner_pid != process.pid()) ids += fmt::format(", {} in its container", process.inner_pid);
   if (process.program.rank) ids += fmt::format(", rank {}", *process.program.rank);
-  if (!process.program.job_id.empty()) ids += ", job " + process.program.job_id;
+  const std::string& job = process.program.job_id;
+  const Labels labels = labels_of(process.program);
+  if (!job.empty()) ids += ", job " + job;
+  if (!labels.slurm_job.empty() && labels.slurm_job != job) ids += ", Slurm job " + labels.slurm_job;
+  if (!labels.pod_uid.empty()) ids += ", pod " + labels.pod_uid.substr(0, 8);
+  if (!labels.container.empty()) ids += ", container " + labels.container.substr(0, 12);
   return fmt::format("{} ({})", process.name, ids);
 }
 

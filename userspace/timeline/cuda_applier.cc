@@ -329,11 +329,13 @@ void apply_cuda(Process& process, Tid tid, Time time, const CudaThreadSeen& seen
   cuda.threads[tid] = std::move(thread);
 }
 
+bool is_same_xid(const GpuXid& a, const GpuXid& b) {
+  return a.first == b.first && a.gpu == b.gpu && a.code == b.code && a.process == b.process;
+}
+
 void apply_xid(std::vector<GpuXid>& xids, const GpuXid& xid) {
   constexpr std::size_t most = 256;
-  const auto known = std::ranges::find_if(xids, [&](const GpuXid& other) {
-    return other.first == xid.first && other.gpu == xid.gpu && other.code == xid.code && other.process == xid.process;
-  });
+  const auto known = std::ranges::find_if(xids, [&](const GpuXid& other) { return is_same_xid(other, xid); });
   if (known != xids.end()) {
     *known = xid;
     return;

@@ -149,7 +149,7 @@ void EventApplier::operator()(const ProcessExited& exited) {
   Process& owner = process();
   end_threads(owner, event_.time);
   owner.name = exited.name;
-  owner.exit = Exit{event_.time, exited.wait_status};
+  owner.exit = Exit{event_.time, exited.wait_status, exited.in_another_job};
   // Only a report needs the mappings of a process that has gone, and a trace may hold a million that ended well.
   const bool faulted = std::ranges::any_of(owner.ended_threads, [](const Thread& t) { return !t.faults.empty(); });
   if (faulted || owner.fatal_signal() != 0) return;

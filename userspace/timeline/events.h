@@ -53,6 +53,7 @@ struct ThreadExited {};
 struct ProcessExited {
   std::string name;
   std::optional<int> wait_status;  // none when it only left the traced cgroup
+  bool in_another_job = false;
 };
 
 struct Unmapped {
@@ -123,6 +124,12 @@ struct MissingFeature {
   std::string effect;
 };
 
+// The one incident that a recording is about.
+struct Subject {
+  ProcessKey process;
+  Time time;
+};
+
 struct Header {
   std::string tool_version;
   std::string host;
@@ -135,6 +142,7 @@ struct Header {
   std::int64_t wall_clock_ns = 0;  // since 1970, at `started`
   std::vector<std::string> hooks;
   std::vector<MissingFeature> missing;
+  std::optional<Subject> subject;
 };
 
 // For std::visit.

@@ -53,10 +53,17 @@ void History::append(std::vector<Event> events) {
 }
 
 void History::trim() {
-  if (bytes_ <= window_bytes_) return;
-  if (before_window_.use_count() > 1) before_window_ = std::make_shared<Timeline>(*before_window_);
   // Forgetting visits every process, so it is done for a sixteenth of the window at a time.
-  while (bytes_ > window_bytes_ - window_bytes_ / 16) {
+  if (bytes_ > window_bytes_) trim_to(window_bytes_ - window_bytes_ / 16);
+}
+
+void History::trim_to(std::size_t bytes, Time oldest_kept) {
+  const auto has_excess = [&] {
+    return bytes_ > bytes || (!window_.empty() && window_.front().events->back().time < oldest_kept);
+  };
+  if (!has_excess()) return;
+  if (before_window_.use_count() > 1) before_window_ = std::make_shared<Timeline>(*before_window_);
+  while (has_excess()) {
     const Batch& oldest = window_.front();
     for (const Event& event : *oldest.events) before_window_->apply(event);
     window_position_ += oldest.events->size();

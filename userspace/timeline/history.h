@@ -36,6 +36,9 @@ class History {
   void append(std::vector<Event> events);
   // Moves the oldest events out of the window until it is within its size.
   void trim();
+  // The same, until it is within `bytes` and holds nothing from before `oldest_kept`.
+  void trim_to(std::size_t bytes, Time oldest_kept = {});
+  std::size_t bytes() const { return bytes_; }
   bool overfull() const { return bytes_ > 2 * window_bytes_; }
 
   Excerpt whole() const;

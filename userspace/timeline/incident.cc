@@ -142,7 +142,14 @@ std::vector<Incident> find_incidents(const Timeline& timeline) {
   for (const auto& [key, process] : timeline.processes()) find_in_process(timeline, process, failures);
   for (const auto& [key, process] : timeline.processes()) add_cuda_incidents(process, failures);
   std::ranges::stable_sort(failures, {}, &Incident::time);
-  return fold_consequences(timeline, failures);
+  std::vector<Incident> incidents = fold_consequences(timeline, failures);
+  const auto& subject = timeline.header().subject;
+  std::erase_if(incidents, [&](const Incident& incident) {
+    const Process& process = *incident.process;
+    if (subject) return process.key != subject->process || incident.time != subject->time;
+    return process.exit && process.exit->in_another_job;
+  });
+  return incidents;
 }
 
 bool IncidentWatch::notice(const Event& event) {

@@ -63,7 +63,7 @@ struct Incident {
   const Actor* sender() const;
 };
 
-// In time order.
+// In time order. Where the header names a subject, the other failures are only its surroundings.
 std::vector<Incident> find_incidents(const Timeline& timeline);
 
 // A cheap test for the collector: whether an incident may have become complete with this event.

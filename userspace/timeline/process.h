@@ -28,6 +28,9 @@ struct Program {
   std::uint32_t uid = 0;
   std::optional<int> rank;
   std::string job_id;
+  std::string slurm_job;    // by its environment
+  std::string cgroup;       // in the version 2 hierarchy, as it began; empty for the root
+  bool privileged = false;  // it has rights that its user lacks, as under a set-id bit
 };
 
 // A CPython interpreter that a process has mapped.
@@ -202,6 +205,7 @@ struct ReceivedMemory {
 struct Exit {
   Time time;
   std::optional<int> wait_status;  // unknown if the process left the trace, or its exit was lost
+  bool in_another_job = false;     // so whatever ended it is that job's incident
 };
 
 // A pid alone does not name a process: pids are reused.

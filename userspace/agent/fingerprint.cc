@@ -1,0 +1,51 @@
+#include "agent/fingerprint.h"
+
+#include <fmt/core.h>
+
+#include "base/bytes.h"
+#include "timeline/raw_stack.h"
+
+namespace tracegpu {
+namespace {
+
+constexpr std::size_t most_stack_bytes = 256 << 10;
+
+void add_if_code(std::string& facts, const CodeMap& code, Address address) {
+  if (code.empty() || address < code.begin()->first || address >= code.rbegin()->second.end) return;
+  const auto& [start, range] = *std::prev(code.upper_bound(address));
+  if (address >= range.end || !range.file) return;
+  facts += fmt::format("{} {} {:x}\n", range.file->path, range.file->build_id, range.offset + (address - start));
+}
+
+void add_stack(std::string& facts, const Snapshot& snapshot) {
+  const RawStack* raw = snapshot.stack.raw.get();
+  if (raw == nullptr || !raw->code) return;
+  add_if_code(facts, *raw->code, snapshot.pc);
+  for (const MemoryCopy& copy : raw->memory) {
+    for (std::size_t at = 0; const auto word = read_at<Address>(copy.bytes, at); at += sizeof(Address)) {
+      if (copy.start + at - snapshot.sp < most_stack_bytes) add_if_code(facts, *raw->code, *word);
+    }
+  }
+  if (!raw->python) return;
+  for (const RawPythonFrame& frame : raw->python->frames)
+    facts += fmt::format("{} {} {}\n", frame.file.bytes, frame.name.bytes, frame.instruction);
+}
+
+}  // namespace
+
+std::size_t fingerprint_of(const Incident& incident) {
+  std::string facts =
+      fmt::format("{} {} {}\n", incident.signature, incident.process->program.path, incident.code.value_or(0));
+  for (const Finding& finding : incident.findings)
+    facts += fmt::format("{} {}\n", finding.id, confidence_name(finding.confidence));
+  if (incident.fault != nullptr) add_stack(facts, incident.fault->snapshot);
+  if (const auto& loss = incident.process->descriptor_loss;
+      incident.kind == IncidentKind::fd_loss && loss && loss->snapshot)
+    add_stack(facts, *loss->snapshot);
+  if (incident.ruin != nullptr && incident.thread != nullptr) {
+    for (const Snapshot& snapshot : incident.thread->at_cuda_errors) add_stack(facts, snapshot);
+  }
+  return std::hash<std::string>()(facts);
+}
+
+}  // namespace tracegpu

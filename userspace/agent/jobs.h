@@ -1,0 +1,117 @@
+// Sorts a host's events into one history for each job.
+#pragma once
+
+#include <set>
+#include <unordered_map>
+
+#include "agent/settings.h"
+#include "timeline/history.h"
+#include "timeline/incident.h"
+
+namespace tracegpu {
+
+using IncidentKey = std::tuple<ProcessKey, Tid, IncidentKind>;
+
+// A job that may have a new incident, in a form for another thread.
+struct DueJob {
+  std::uint32_t owner = 0;
+  Time started;
+  Excerpt history;
+  std::vector<Event> host_events;  // the losses in its lifetime, and the recent Xids
+  std::size_t bytes = 0;
+  FileHolds holds;
+  std::shared_ptr<std::set<IncidentKey>> reported;  // the job's for life; only that other thread touches it
+  bool last = false;                                // nothing more will be heard of its processes
+};
+
+bool kill_is_incident(Kills kills, bool by_oom_killer, bool of_gpu_job);
+
+// A job is one owner's processes in one container or Slurm job. Elsewhere it is one owner's process tree in one cgroup,
+// below init or an interactive shell. A process changes jobs only at an exec, where its memory starts afresh, so no job
+// holds anything of another's. The collector's thread owns this.
+class Jobs {
+ public:
+  Jobs(std::size_t window_bytes, Kills kills) : window_bytes_(window_bytes), kills_(kills) {}
+
+  void take(std::vector<Event> events, FileHolds holds);
+  // Those whose incidents have settled. Then it trims the histories, the largest first, to the window that they share.
+  std::vector<DueJob> take_due(Time now, bool last = false);
+  // Time::max() if no job is waiting.
+  Time next_due() const;
+
+  std::size_t count() const { return jobs_.size(); }
+  std::size_t processes() const { return members_.size(); }
+  std::uint64_t routine_kills() const { return routine_kills_; }
+
+ private:
+  using Losses = std::map<std::string, std::uint64_t>;
+
+  struct Identity {
+    std::uint32_t owner = 0;
+    std::string workload;                               // its container and Slurm job
+    std::string cgroup;                                 // the innermost name, where it has no workload
+    auto operator<=>(const Identity&) const = default;  // NOLINT(modernize-use-nullptr)
+  };
+
+  struct Job {
+    Identity identity;
+    Time started;
+    std::shared_ptr<const Losses> earlier_losses;
+    History history{0};
+    std::vector<Event> batch;
+    std::size_t members = 0;
+    std::optional<Time> due;
+    std::optional<Time> last_handed;
+    FileHolds holds;
+    std::shared_ptr<std::set<IncidentKey>> reported;
+  };
+  using JobPointer = std::shared_ptr<Job>;
+
+  struct Member {
+    JobPointer job;
+    std::weak_ptr<Job> parents_job;  // if it has left that: a wrapper there may repeat its signal
+    Time started;
+    Pid inner_pid{};
+    Pid parent{};
+    bool starts_jobs = false;
+    bool of_gpu_job = false;
+    bool oom_killed = false;
+    bool faulted = false;
+    std::vector<Event> exec;  // held back until the new program shows whose they are
+    FileHolds holds;
+  };
+
+  static Identity identity_of(const Program& program);
+  JobPointer job_for(const Identity& identity, const JobPointer& relatives, Time time);
+  Member& admit(Pid pid, Member member);
+  void dismiss(Pid pid);
+  void leave(const JobPointer& job);
+  void add(const JobPointer& job, Event event);
+  void release_exec(Member& member);
+
+  void route(Event event, std::multimap<Pid, FileHold>& holds);
+  void on_fork(Event event);
+  void on_found(Event event);
+  void on_exec(Member& member, Event event);
+  void on_exit(Member& member, Event event, bool noticed);
+
+  DueJob hand_over(Job& job, Time now, bool last);
+  void trim(Job& job, std::size_t bytes, Time oldest_kept = {});
+  void trim_all(Time now);
+
+  const std::size_t window_bytes_;
+  const Kills kills_;
+  std::set<JobPointer> jobs_;
+  std::map<Identity, JobPointer> by_workload_;
+  std::unordered_map<Pid, Member> members_;
+  std::vector<JobPointer> touched_;
+  std::set<JobPointer> due_;
+  IncidentWatch watch_;
+  std::shared_ptr<const Losses> losses_ = std::make_shared<Losses>();
+  std::vector<GpuXid> xids_;
+  std::size_t bytes_ = 0;
+  std::uint64_t routine_kills_ = 0;
+  Time last_aged_;
+};
+
+}  // namespace tracegpu

@@ -1,0 +1,45 @@
+// The agent's figures, in Prometheus's text format. Every label's value comes from a fixed list, and none from a job.
+#pragma once
+
+#include <map>
+#include <mutex>
+
+#include "agent/occurrence.h"
+#include "agent/store.h"
+
+namespace tracegpu {
+
+// Any thread may call it, and none holds its lock for more than a few look-ups or one rendering.
+class Metrics {
+ public:
+  Metrics(const Header& header, const StoreLimits& limits);
+
+  void count_events(const std::vector<Event>& events);
+  void count_incident(const Occurrence& occurrence);
+  // For what the agent itself had to drop.
+  void count_loss(std::string_view source, std::uint64_t count = 1);
+  void set_store(const Store::Usage& usage);
+  // Also shows that the collector's loop is running.
+  void set_jobs(std::size_t jobs, std::size_t processes, std::uint64_t routine_kills);
+  // None while the thread that saves incidents is waiting for one.
+  void set_busy_since(std::optional<Time> since);
+
+  std::string text() const;
+  // Empty while all is well.
+  std::string ailment() const;
+
+  enum class Name;
+
+ private:
+  double& series(Name name, const std::string& labels = {});
+  void count_event(const Event& event);
+  std::string ailment_unlocked() const;
+
+  mutable std::mutex mutex_;
+  std::map<Name, std::map<std::string, double>> values_;
+  std::vector<GpuXid> xids_;  // with the totals that have been counted
+  Time last_poll_ = Clock::now();
+  std::optional<Time> busy_since_;
+};
+
+}  // namespace tracegpu

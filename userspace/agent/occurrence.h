@@ -1,0 +1,48 @@
+// What the store remembers of incidents, apart from their recordings.
+#pragma once
+
+#include <chrono>
+#include <string>
+#include <vector>
+
+#include "timeline/incident.h"
+#include "timeline/labels.h"
+
+namespace tracegpu {
+
+using WallTime = std::chrono::system_clock::time_point;
+
+// Unknown strings are empty.
+struct Occurrence {
+  WallTime time;
+  std::string host;
+  std::string kind;
+  std::string signal;
+  int pid = 0;
+  std::string comm;
+  std::uint32_t uid = 0;  // of its owner
+  std::string user;
+  Labels labels;
+  std::string job_id;
+  std::optional<int> rank;
+  std::string signature;
+  std::string finding;
+  std::string confidence;
+  std::string summary;  // empty in a repeat that was only counted
+  std::string file;     // its recording, if that is kept: in the store a name, and to its readers a path
+  std::uint64_t size = 0;
+};
+
+// One owner's incidents of one signature.
+struct Group {
+  std::uint64_t count = 0;
+  WallTime first;
+  std::vector<Occurrence> recent;  // with all that have a recording; oldest first, and never empty
+
+  const Occurrence& latest() const { return recent.back(); }
+};
+
+// Leaves the user's name and the recording to the caller.
+Occurrence describe_occurrence(const Header& header, const Incident& incident, std::uint32_t owner);
+
+}  // namespace tracegpu

@@ -1,0 +1,149 @@
+// trace-gpu list, and the look-up that `report` and `export` share with it.
+#include <fmt/chrono.h>
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "agent/store_json.h"
+#include "base/error.h"
+#include "base/text.h"
+#include "cli/console.h"
+#include "cli/fleet_commands.h"
+
+namespace tracegpu {
+namespace {
+
+using Row = std::vector<std::string>;
+
+std::string local_time(WallTime time) {
+  return fmt::format("{:%Y-%m-%d %H:%M:%S}", fmt::localtime(std::chrono::system_clock::to_time_t(time)));
+}
+
+std::string job_of(const Occurrence& occurrence) {
+  const Labels& labels = occurrence.labels;
+  std::string job = !labels.slurm_job.empty()   ? labels.slurm_job
+                    : !labels.pod_uid.empty()   ? labels.pod_uid.substr(0, 8)
+                    : !labels.container.empty() ? labels.container.substr(0, 12)
+                                                : occurrence.job_id;
+  if (occurrence.rank) job += fmt::format("{}rank {}", job.empty() ? "" : " ", *occurrence.rank);
+  return job.empty() ? "-" : job;
+}
+
+Row row_of(const Occurrence& occurrence, std::string second_column) {
+  return {local_time(occurrence.time),
+          std::move(second_column),
+          occurrence.signature.substr(0, 8),
+          occurrence.user.empty() ? std::to_string(occurrence.uid) : occurrence.user,
+          job_of(occurrence),
+          std::to_string(occurrence.pid),
+          occurrence.comm,
+          occurrence.signal.empty() ? occurrence.kind : occurrence.signal,
+          occurrence.finding.empty() ? "unknown" : fmt::format("{} ({})", occurrence.finding, occurrence.confidence)};
+}
+
+void write_table(Page& page, std::vector<Row> rows) {
+  std::vector<std::size_t> widths(rows[0].size());
+  for (Row& row : rows) {
+    for (std::size_t i = 0; i < row.size(); i++) {
+      row[i] = printable(row[i]);
+      widths[i] = std::max(widths[i], row[i].size());
+    }
+  }
+  for (const Row& row : rows) {
+    std::string line;
+    for (std::size_t i = 0; i + 1 < row.size(); i++) line += fmt::format("{:<{}}  ", row[i], widths[i]);
+    page.line(line + row.back(), &row == rows.data() ? Style::heading : Style::plain);
+  }
+}
+
+std::vector<const Occurrence*> newest_first(const std::vector<Group>& groups) {
+  std::vector<const Occurrence*> all;
+  for (const Group& group : groups) {
+    for (const Occurrence& occurrence : group.recent) all.push_back(&occurrence);
+  }
+  std::ranges::sort(all, std::greater(), &Occurrence::time);
+  return all;
+}
+
+Matches search(const Query& query) {
+  Matches found = search_store(query);
+  for (const std::string& path : found.unreadable) say(path + " cannot be read, and is left out");
+  return found;
+}
+
+std::string nothing_found(const Query& query, const Matches& found) {
+  return fmt::format("no incident {}in {}{}", query.narrows() ? "matches " : "", query.store,
+                     found.others_hidden ? "; other users' incidents need sudo" : "");
+}
+
+// That of the newest match, or else of another incident with its signature.
+std::string recording_for(const Query& query, const Matches& found) {
+  if (found.groups.empty()) throw Error(ExitStatus::failed, nothing_found(query, found));
+  const Occurrence& newest = found.groups[0].latest();
+  if (!newest.file.empty()) return newest.file;
+  const std::string what = fmt::format("{} {} at {}", newest.comm, newest.pid, local_time(newest.time));
+  const Matches alike = search_store({.store = query.store, .match = newest.signature});
+  for (const Matches* matches : {&found, &alike}) {
+    for (const Occurrence* other : newest_first(matches->groups)) {
+      if (other->file.empty() || other->uid != newest.uid || other->signature != newest.signature) continue;
+      say(fmt::format("{} was counted and not recorded; this is pid {}, which has the same signature", what,
+                      other->pid));
+      return other->file;
+    }
+  }
+  throw Error(ExitStatus::failed, fmt::format("{} was counted, but no recording of it is kept", what));
+}
+
+}  // namespace
+
+int run_list(const ListOptions& options) {
+  const Matches found = search(options.query);
+  if (options.json) {
+    print(list_json(found.groups));
+    return 0;
+  }
+  if (found.groups.empty()) {
+    say(nothing_found(options.query, found));
+    return 0;
+  }
+  std::vector<Row> rows{{options.all ? "TIME" : "LAST SEEN", options.all ? "RECORDING" : "COUNT", "SIGNATURE", "USER",
+                         "JOB", "PID", "NAME", "WHAT", "CAUSE"}};
+  if (options.all) {
+    for (const Occurrence* each : newest_first(found.groups))
+      rows.push_back(row_of(*each, each->file.empty() ? "none" : format_size(each->size)));
+  } else {
+    for (const Group& group : found.groups) rows.push_back(row_of(group.latest(), std::to_string(group.count)));
+  }
+  Page page = page_for(STDOUT_FILENO);
+  write_table(page, std::move(rows));
+  print(page.text());
+  if (isatty(STDOUT_FILENO) != 0) {
+    const std::string& store = options.query.store;
+    say(fmt::format("to read one: trace-gpu report {}{}", store == default_store ? "" : "--store " + store + " ",
+                    found.groups[0].latest().signature.substr(0, 8)));
+  }
+  return 0;
+}
+
+std::vector<std::string> find_recordings(const std::vector<std::string>& words, const Query& query) {
+  if (words.empty()) return {recording_for(query, search(query))};
+  std::vector<std::string> files;
+  for (const std::string& word : words) {
+    const bool is_path = word.empty() || word.find('/') != std::string::npos || word.ends_with(".tgpu");
+    const bool has_store = query.store != default_store || access(default_store, F_OK) == 0;
+    if (is_path || !has_store || access(word.c_str(), F_OK) == 0) {
+      files.push_back(word);
+      continue;
+    }
+    Query narrowed = query;
+    narrowed.match = word;
+    const Matches found = search(narrowed);
+    if (found.groups.empty())
+      throw Error(ExitStatus::failed, fmt::format("{}: no such file, and {}", word, nothing_found(narrowed, found)));
+    files.push_back(recording_for(narrowed, found));
+  }
+  return files;
+}
+
+}  // namespace tracegpu

@@ -1,0 +1,14 @@
+// What a collector arranges for itself before it starts a thread.
+#pragma once
+
+#include "base/handles.h"
+
+namespace tracegpu {
+
+// Blocks the signals that would end or stop us, and returns a signalfd for those worth reading.
+Fd catch_signals();
+
+// It holds every traced process's files of code open.
+void raise_file_limit();
+
+}  // namespace tracegpu
