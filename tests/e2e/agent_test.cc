@@ -244,7 +244,7 @@ TEST_F(FleetAgent, CuptiJobIsPickedUpAndOthersGetNoProbesOnLaunches) {
   };
   const Json injected = run_scenario({"CUDA_INJECTION64_PATH=" + injected_library}, 2);
   EXPECT_EQ(injected.at("cuda").at("recorder"), "cupti");
-  EXPECT_THAT(injected.at("threads").dump(), HasSubstr("cuLaunchKernel"));
+  EXPECT_THAT(injected.at("cuda_error").dump(), HasSubstr("cuLaunchKernel"));
   EXPECT_GE(agent.metric(R"(tracegpu_cuda_errors_total{error="CUDA_ERROR_ILLEGAL_ADDRESS"})"), 1);
 
   Subprocess plain(inside(scenario("stale_stream") + Words{"wait"}));

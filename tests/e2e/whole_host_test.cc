@@ -27,7 +27,7 @@ TEST_F(WholeHost, CatchesTheCrashesOfTwoUsersOneInItsOwnNamespaces) {
 
   // Its program is in a mount that only it can see, and that goes with it.
   std::filesystem::create_directory("private");
-  Subprocess contained(as_user(65534, Words{"unshare", "--map-root-user", "--mount", "--net", "--pid", "--fork"} +
+  Subprocess contained(as_user(65534, Words{"unshare", "--map-root-user", "--mount-proc", "--net", "--pid", "--fork"} +
                                           shell("mount -t tmpfs -o mode=700 none private && cp flood private/hidden && "
                                                 "private/hidden 3; exit 0")));
   contained.wait_for("ready");

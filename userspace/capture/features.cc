@@ -114,7 +114,8 @@ std::vector<Features::Capability> Features::capabilities() const {
   };
   return {
       {"mappings", route({{Feature::mapping_records, "perf mapping records"}}),
-       "code loaded during the trace gets no names or stacks; allow perf_event_open"},
+       "code loaded during the trace gets no names or stacks; allow perf_event_open, which needs CAP_SYS_ADMIN where "
+       "kernel.perf_event_paranoid is above 2"},
       {"unmappings", route({{Feature::fentry, "fentry"}, {Feature::mmap_lock, "the mmap_lock tracepoint"}}),
        "munmap is not seen, so freed memory is not recognized; needs fentry or Linux 5.11"},
       {"descriptors", descriptor_routes[static_cast<std::size_t>(descriptor_route())], ""},

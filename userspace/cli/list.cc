@@ -127,11 +127,15 @@ int run_list(const ListOptions& options) {
 }
 
 std::vector<std::string> find_recordings(const std::vector<std::string>& words, const Query& query) {
+  const bool has_store = query.store != default_store || access(default_store, F_OK) == 0;
+  if (words.empty() && !has_store && !query.narrows()) {
+    throw Error(ExitStatus::usage,
+                fmt::format("name a FILE: there is no store at {}; see trace-gpu --help", default_store));
+  }
   if (words.empty()) return {recording_for(query, search(query))};
   std::vector<std::string> files;
   for (const std::string& word : words) {
     const bool is_path = word.empty() || word.find('/') != std::string::npos || word.ends_with(".tgpu");
-    const bool has_store = query.store != default_store || access(default_store, F_OK) == 0;
     if (is_path || !has_store || access(word.c_str(), F_OK) == 0) {
       files.push_back(word);
       continue;
