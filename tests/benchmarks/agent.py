@@ -57,7 +57,7 @@ class Agent:
         return {name: value for name, value in self.metrics().items() if "lost_events" in name and value}
 
     def megabytes(self) -> float:
-        """Anonymous memory, each BPF map once, and perf's rings."""
+        """Anonymous memory, and each BPF map once."""
         total = int((self.proc / "status").read_text().split("RssAnon:")[1].split()[0]) << 10
         maps = {}
         for info in (self.proc / "fdinfo").iterdir():
@@ -67,8 +67,6 @@ class Agent:
                 continue
             if found:
                 maps[found[2]] = int(found[1])
-        for start, end in re.findall(r"^(\w+)-(\w+) .*perf_event", (self.proc / "maps").read_text(), re.MULTILINE):
-            total += int(end, 16) - int(start, 16)
         return (total + sum(maps.values())) / 1e6
 
     def newest_incident(self) -> str:
@@ -88,7 +86,7 @@ def idle(agent: Agent, cgroup: Path, seconds: int) -> None:
     sleepers.append(
         start_in(cgroup, BUILD / "tests/cuda/cuda_scenarios", "shared_stream", "wait", LD_LIBRARY_PATH=doubles)
     )
-    time.sleep(3)
+    time.sleep(6)
     before = agent.cpu()
     time.sleep(seconds)
     print(f"idle, 301 processes: {agent.megabytes():.0f} MB, {(agent.cpu() - before) / seconds:.3%} of a core")

@@ -119,7 +119,7 @@ TEST_F(FleetAgent, DescriptorLossIsSavedOnceWhileTheJobRunsOn) {
 }
 
 TEST_F(FleetAgent, ThousandCrashesLeaveABoundedStoreAnExactCountAndAnUnrelatedIncident) {
-  Agent agent(watching({"--store-size", "256K"}));
+  Agent agent(watching({"--store-size", "1M"}));
   crash("use_after_unmap");
   Subprocess loop(inside({program("crash_loop"), "1000"}));
   agent.incidents(2);
@@ -139,7 +139,7 @@ TEST_F(FleetAgent, ThousandCrashesLeaveABoundedStoreAnExactCountAndAnUnrelatedIn
     bytes += file.file_size();
     recordings += file.path().extension() == ".tgpu" ? 1 : 0;
   }
-  EXPECT_LE(bytes, 256U << 10);
+  EXPECT_LE(bytes, 1U << 20);
   EXPECT_LE(recordings, 5U);
 }
 

@@ -30,6 +30,7 @@ using namespace std::chrono_literals;
 constexpr Duration reorder_delay = 4ms;
 constexpr Duration busy_interval = 10ms;
 constexpr Duration idle_interval = 100ms;
+constexpr Duration dormant_interval = 250ms;
 constexpr Duration upkeep_interval = 1s;
 
 Header describe_host(const Features& features, const KernelPrograms& programs) {
@@ -92,10 +93,9 @@ class Collector::Sources final : public DecoderListener {
   }
 
   void wait(int also, Duration limit) {
-    const Duration interval = !pending_.empty()                ? reorder_delay
-                              : Clock::now() - last_busy_ < 1s ? busy_interval
-                                                               : idle_interval;
-    const auto timeout = std::chrono::ceil<std::chrono::milliseconds>(std::clamp<Duration>(limit, 0s, interval));
+        const Duration quiet = Clock::now() - last_busy_;
+    const Duration interval = !pending_.empty() ? reorder_delay : quiet < 1s ? busy_interval : quiet < 5s ? idle_interval : dormant_interval;
+const auto timeout = std::chrono::ceil<std::chrono::milliseconds>(std::clamp<Duration>(limit, 0s, interval));
     std::array<pollfd, 2> fds{{{wakeups_.get(), POLLIN, 0}, {also, POLLIN, 0}}};
     ::poll(fds.data(), fds.size(), static_cast<int>(timeout.count()));
     std::array<epoll_event, 64> woken;

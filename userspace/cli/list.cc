@@ -136,16 +136,18 @@ std::vector<std::string> find_recordings(const std::vector<std::string>& words, 
   std::vector<std::string> files;
   for (const std::string& word : words) {
     const bool is_path = word.empty() || word.find('/') != std::string::npos || word.ends_with(".tgpu");
-    if (is_path || !has_store || access(word.c_str(), F_OK) == 0) {
+    // A program or a folder of that name is no recording, and may well lie here.
+    const bool exists = access(word.c_str(), F_OK) == 0;
+    if (is_path || !has_store || (exists && access(word.c_str(), X_OK) != 0)) {
       files.push_back(word);
       continue;
     }
     Query narrowed = query;
     narrowed.match = word;
     const Matches found = search(narrowed);
-    if (found.groups.empty())
+    if (found.groups.empty() && !exists)
       throw Error(ExitStatus::failed, fmt::format("{}: no such file, and {}", word, nothing_found(narrowed, found)));
-    files.push_back(recording_for(narrowed, found));
+    files.push_back(found.groups.empty() ? word : recording_for(narrowed, found));
   }
   return files;
 }

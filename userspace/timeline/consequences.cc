@@ -117,7 +117,8 @@ std::vector<Incident> fold_consequences(const Timeline& timeline, const std::vec
     while (recent < incidents.size() &&
            failure.time - end_of(*incidents[recent].process, incidents[recent].time) > aftermath)
       recent++;
-    const bool folded = std::any_of(incidents.begin() + static_cast<std::ptrdiff_t>(recent), incidents.end(),
+    // Only a signal that was sent can be a consequence, which spares a crash loop the search.
+    const bool folded = failure.sent != nullptr && std::any_of(incidents.begin() + static_cast<std::ptrdiff_t>(recent), incidents.end(),
                                     [&](Incident& first) { return fold_into(timeline, failure, first); });
     if (!folded && !follows_interrupt(timeline, failure)) incidents.push_back(failure);
   }
