@@ -18,7 +18,8 @@ constexpr char examples[] = R"(Examples:
   sudo trace-gpu -p 4312                    watch a running job and all its descendants
   sudo trace-gpu -p 4312 -d 1s              see what each thread of a hung job is waiting in
   sudo trace-gpu --cgroup /system.slice/x   watch a container or a Slurm job
-  trace-gpu report python3-4312.tgpu        read a recording, on any machine)";
+  trace-gpu report python3-4312.tgpu        read a recording, on any machine
+  trace-gpu export *.tgpu -o job.pftrace    see the recordings of a job as one timeline, in Perfetto)";
 
 [[noreturn]] void misused(const std::string& message) {
   throw Error(ExitStatus::usage, message + "; see trace-gpu --help");
@@ -73,6 +74,30 @@ void add_cuda(CLI::App& app, CudaMode& mode) {
       ->type_name("HOW");
 }
 
+std::string refuse_empty(const std::string& path) { return path.empty() ? "the path is empty" : ""; }
+
+void add_clock_error(CLI::App& app, Duration& clock_error) {
+  const auto set = [&clock_error](const std::string& text) {
+    const auto parsed = parse_duration(text);
+    if (!parsed) misused(fmt::format("--clock-error: \"{}\" is not a duration such as 1ms or 2s", text));
+    clock_error = *parsed;
+  };
+  const std::string description =
+      fmt::format("How far the clocks of two hosts may differ (default {})", format_duration(clock_error));
+  app.add_option_function<std::string>("--clock-error", set, description)->type_name("TIME");
+}
+
+CLI::App* add_export(CLI::App& app, ExportOptions& options) {
+  CLI::App* command = app.add_subcommand("export", "Write recordings as one timeline for Perfetto");
+  command->add_option("FILE", options.files, "Recordings (.tgpu)")->required()->type_name("");
+  command->add_option("-o,--output", options.output, "The file to write")
+      ->required()
+      ->type_name("OUT.pftrace")
+      ->check(refuse_empty);
+  add_clock_error(*command, options.clock_error);
+  return command;
+}
+
 void add_trace_options(CLI::App& app, TraceOptions& trace) {
   const auto set_pids = [&](const std::vector<std::string>& lists) {
     for (const std::string& list : lists) add_pids(trace.pids, list);
@@ -81,15 +106,14 @@ void add_trace_options(CLI::App& app, TraceOptions& trace) {
     trace.duration = parse_duration(text);
     if (!trace.duration) misused(fmt::format("-d: \"{}\" is not a duration such as 30s, 5m or 1h30m", text));
   };
-  const CLI::Validator not_empty([](const std::string& text) { return text.empty() ? "the path is empty" : ""; }, "");
   app.add_option_function<std::vector<std::string>>("-p,--pid", set_pids, "Trace these processes and their descendants")
       ->type_name("PID,...");
   app.add_option("--cgroup", trace.capture.cgroup, "Trace everything in a cgroup v2 subtree")
       ->type_name("PATH")
-      ->check(not_empty);
-  app.add_option("-o,--output", trace.output, "Save the whole trace here, incident or not")
+      ->check(refuse_empty);
+  app.add_option("-o,--output", trace.output, "Save the whole trace here, incident or not; NAME.pftrace for Perfetto")
       ->type_name("FILE")
-      ->check(not_empty);
+      ->check(refuse_empty);
   app.add_option_function<std::string>("-d,--duration", set_duration, "End the trace after this long")
       ->type_name("TIME");
   app.add_flag("-v,--verbose", trace.verbose, "Print events as they happen");
@@ -115,6 +139,7 @@ class Usage : public CLI::Formatter {
 int run(std::vector<std::string> arguments) {
   TraceOptions trace;
   ReportOptions report;
+  ExportOptions to_export;
   CLI::App app("trace-gpu records a job's threads, forks, signals and mappings, and shows why it died.", "trace-gpu");
   app.formatter(std::make_shared<Usage>());
   app.set_version_flag("--version", "trace-gpu " TRACE_GPU_VERSION);
@@ -124,6 +149,11 @@ int run(std::vector<std::string> arguments) {
   report_command->add_option("FILE", report.files, "Recordings (.tgpu)")->required()->type_name("");
   report_command->add_flag("--json", report.json, "Print one JSON object");
   report_command->add_flag("--all", report.all, "Show every thread, frame and register");
+  report_command->add_option("--html", report.html, "Write one page with a timeline, in place of text")
+      ->type_name("OUT")
+      ->check(refuse_empty);
+  add_clock_error(*report_command, report.clock_error);
+  CLI::App* export_command = add_export(app, to_export);
   CLI::App* doctor_command = app.add_subcommand("doctor", "Say what this kernel and these privileges allow");
   add_without(*doctor_command, trace.capture);
   add_trace_options(app, trace);
@@ -131,7 +161,7 @@ int run(std::vector<std::string> arguments) {
 
   // What follows "--" is the job's, however much it looks like ours.
   const auto dashes = std::ranges::find(arguments, "--");
-  const bool launches = dashes != arguments.end() && arguments[0] != "report";
+  const bool launches = dashes != arguments.end() && arguments[0] != "report" && arguments[0] != "export";
   if (launches) {
     trace.command.assign(dashes + 1, arguments.end());
     arguments.erase(dashes, arguments.end());
@@ -150,8 +180,12 @@ int run(std::vector<std::string> arguments) {
   }
 
   if (report_command->parsed()) {
-    return run_report({report.files, report.json || trace.json, report.all || trace.all});
+    report.json = report.json || trace.json;
+    report.all = report.all || trace.all;
+    if (report.json && !report.html.empty()) misused("choose one of --json and --html");
+    return run_report(report);
   }
+  if (export_command->parsed()) return run_export(to_export);
   if (doctor_command->parsed()) return run_doctor(trace.capture);
   if (launches && trace.command.empty()) misused("no command follows --");
   const int targets = static_cast<int>(launches) + static_cast<int>(!trace.pids.empty()) +

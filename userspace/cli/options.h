@@ -7,6 +7,7 @@
 
 #include "base/ids.h"
 #include "capture/collector.h"
+#include "timeline/ranks.h"
 
 namespace tracegpu {
 
@@ -27,11 +28,20 @@ struct ReportOptions {
   std::vector<std::string> files;
   bool json = false;
   bool all = false;
+  std::string html;
+  Duration clock_error = default_clock_error;
+};
+
+struct ExportOptions {
+  std::vector<std::string> files;
+  std::string output;
+  Duration clock_error = default_clock_error;
 };
 
 // Each returns the exit status, or throws an Error.
 int run_trace(const TraceOptions& options);
 int run_report(const ReportOptions& options);
+int run_export(const ExportOptions& options);
 int run_doctor(const CaptureOptions& options);
 
 }  // namespace tracegpu

@@ -30,7 +30,9 @@ Reporter::Reporter(const TraceOptions& options, User user, Header header)
       user_(std::move(user)),
       header_(std::move(header)),
       out_(options.command.empty() ? STDOUT_FILENO : STDERR_FILENO) {
-  if (!options.output.empty()) {
+  if (options.output.ends_with(".pftrace")) {
+    export_.emplace(options.output, user_, header_);
+  } else if (!options.output.empty()) {
     file_.emplace(RecordingFile::replacing(options.output, user_));
     writer_.emplace(file_->take_fd(), header_);
     if (writer_->error() != 0) {
@@ -102,7 +104,11 @@ void Reporter::show(const std::vector<Event>& events) {
 void Reporter::stream(const History& history) {
   if (options_.output.empty()) return;
   post([this, window = history.whole()] {
-    if (writer_->size() < streaming_limit) save(window, {});
+    if (export_) {
+      if (export_->size() < streaming_limit) export_->add(window, {});
+    } else if (writer_->size() < streaming_limit) {
+      save(window, {});
+    }
   });
 }
 
@@ -112,7 +118,7 @@ bool Reporter::finish(const History& history, FileHolds holds) {
   post_report(history, std::move(holds), true);
   std::unique_lock lock(mutex_);
   changed_.wait(lock, [&] { return tasks_.empty(); });
-  return !save_failed_ && !print_failed_;
+  return !save_failed_ && !print_failed_ && (!export_ || export_->saved());
 }
 
 void Reporter::post_report(const History& history, FileHolds holds, bool last) {
@@ -132,6 +138,8 @@ void Reporter::report_on(const Excerpt& window, FileHolds holds, bool last) {
   any_incident_ = any_incident_ || !incidents.empty();
   if (!incidents.empty() && !writer_ && !save_failed_) open_default_file(incidents.front());
   if (!incidents.empty() || last) save(window, stacks);
+  if (export_ && (!incidents.empty() || last)) export_->add(window, stacks);
+  if (export_ && last) export_->finish();
   if (!options_.json) {
     print_text(timeline, incidents, last);
   } else if (last) {
@@ -205,7 +213,10 @@ void Reporter::print_text(const Timeline& timeline, const std::vector<Incident>&
   if (writer_ && !save_failed_ && (any_new || (summarize && !any_incident_))) {
     page.gap();
     page.line(fmt::format("Saved {0}.  Every thread and frame: trace-gpu report {0} --all", file_->path()));
+    page.line(fmt::format("As a page with a timeline: trace-gpu report {} --html report.html", file_->path()));
   }
+  if (last && export_ && export_->saved() && !options_.quiet)
+    page.line(fmt::format("Saved {}.  Open it at https://ui.perfetto.dev", options_.output));
   if (!page.text().empty()) print((options_.command.empty() ? "" : "\n") + page.text());
 }
 

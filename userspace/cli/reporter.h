@@ -8,6 +8,7 @@
 #include <set>
 #include <thread>
 
+#include "cli/live_export.h"
 #include "cli/options.h"
 #include "cli/recording_file.h"
 #include "recording/writer.h"
@@ -60,6 +61,7 @@ class Reporter {
   const Header header_;
   const int out_;
 
+  std::optional<LiveExport> export_;  // with -o NAME.pftrace; the recording is then kept as with no -o
   std::optional<RecordingFile> file_;
   std::optional<RecordingWriter> writer_;
   std::uint64_t saved_until_ = 0;

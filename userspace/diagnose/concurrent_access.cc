@@ -39,13 +39,15 @@ Verdict in_same_code(const Case& it) {
     return true;
   };
   std::vector<std::string> others;
+  Tid first_other{};
   for (const ThreadView& view : it.threads) {
     // If they all fault, the data is bad for each of them alone.
     if (view.own_fault != nullptr && view.own_fault->snapshot.pc == it.incident.fault->snapshot.pc &&
         view.own_fault->address != it.address)
       return std::nullopt;
-    if (!view.crashed && is_at_work(view) && is_there(view))
-      others.push_back(fmt::format("{} {}", view.thread->tid, view.thread->name));
+    if (view.crashed || !is_at_work(view) || !is_there(view)) continue;
+    if (others.empty()) first_other = view.thread->tid;
+    others.push_back(fmt::format("{} {}", view.thread->tid, view.thread->name));
   }
   if (others.empty()) return std::nullopt;
   const std::size_t count = others.size();
@@ -57,8 +59,10 @@ Verdict in_same_code(const Case& it) {
       .id = "concurrent-access",
       .confidence = in_container ? Confidence::likely : Confidence::possible,
       .summary = "threads may have raced on shared data: others were in the same code",
-      .evidence = {fmt::format("{} in {} too: {}{}.", count_of(count, "other thread") + (count == 1 ? " was" : " were"),
-                               describe(*shared), fmt::join(others, ", "), count > others.size() ? ", ..." : "")},
+      .evidence = {it.citing(
+          it.beside(first_other),
+          fmt::format("{} in {} too: {}{}.", count_of(count, "other thread") + (count == 1 ? " was" : " were"),
+                      describe(*shared), fmt::join(others, ", "), count > others.size() ? ", ..." : ""))},
       .advice = "check that what this code shares is under a lock. ThreadSanitizer can confirm a race."};
 }
 

@@ -30,9 +30,10 @@ Verdict crash_at_shutdown(const Case& it) {
         .id = "crash-at-shutdown",
         .confidence = late ? Confidence::possible : Confidence::likely,
         .summary = "it was still running while the process shut down, and seems to have used what that had destroyed",
-        .evidence = {fmt::format("Thread {} was in {}, {}.", other.thread->tid,
-                                 frame->function == "Py_FinalizeEx" ? "the interpreter's shutdown" : "exit",
-                                 whereabouts(other))},
+        .evidence = {it.citing(it.beside(other.thread->tid),
+                               fmt::format("Thread {} was in {}, {}.", other.thread->tid,
+                                           frame->function == "Py_FinalizeEx" ? "the interpreter's shutdown" : "exit",
+                                           whereabouts(other)))},
         .advice = "stop and join background threads before main returns. The job's own work was probably done.",
         .explains = {"concurrent-access"}};
   }

@@ -26,16 +26,21 @@ Verdict cuda_after_fork(const Case& it) {
     if (failed == cuda.failures.rend()) return std::nullopt;
     const bool soon = it.incident.time - failed->began < 1s && !it.ended_from_outside();
     finding.confidence = soon ? Confidence::likely : Confidence::possible;
-    finding.evidence.push_back(fmt::format("{} returned {} {}.", failed->name,
-                                           cuda_result_name(failed->result.value_or(0)), it.ago(failed->began)));
+    finding.evidence.push_back(
+        it.citing(citation_of(it.process, *failed),
+                  fmt::format("{} returned {} {}.", failed->name, cuda_result_name(failed->result.value_or(0)),
+                              it.ago(failed->began))));
   }
   const auto& initialized = cuda.inherited->initialized;
-  finding.evidence.push_back(initialized ? fmt::format("Process {} had called cuInit {}{}.", cuda.inherited->from,
-                                                       it.ago(initialized->time), it.from(initialized->stack))
-                                         : fmt::format("Process {} had been using CUDA.", cuda.inherited->from));
+  finding.evidence.push_back(
+      initialized
+          ? it.citing(citation_of(*initialized), fmt::format("Process {} had called cuInit {}{}.", cuda.inherited->from,
+                                                             it.ago(initialized->time), it.from(initialized->stack)))
+          : fmt::format("Process {} had been using CUDA.", cuda.inherited->from));
   if (it.process.fork)
     finding.evidence.push_back(
-        fmt::format("The fork came {}{}.", it.ago(it.process.key.started), it.from(it.process.fork->stack)));
+        it.citing(it.its_fork(),
+                  fmt::format("The fork came {}{}.", it.ago(it.process.key.started), it.from(it.process.fork->stack))));
   return finding;
 }
 

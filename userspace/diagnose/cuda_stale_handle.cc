@@ -21,18 +21,21 @@ Verdict cuda_stale_handle(const Case& it) {
 
   const std::string_view kind = cuda_kind_name(use->object.kind);
   const CudaAct& destroyed = *use->object.destroyed;
-  Finding finding{.id = "cuda-stale-handle",
-                  .confidence = died_in_it && whole             ? Confidence::observed
-                                : died_in_it || (soon && whole) ? Confidence::likely
-                                                                : Confidence::possible,
-                  .summary = fmt::format("it used a CUDA {} after it had been destroyed", kind),
-                  .evidence = {fmt::format("Thread {} passed {} {} to {}{}.", use->call.tid, kind,
-                                           hex(use->object.handle), use->call.name,
-                                           died_in_it ? ", and died inside that call" : " " + it.ago(use->call.began)),
-                               fmt::format("Thread {} had destroyed it with {}, {}{}.", destroyed.tid, destroyed.call,
-                                           it.ago(destroyed.time), it.from(destroyed.stack))},
-                  .advice = fmt::format("keep the {} alive until its last user is done with it.", kind),
-                  .explains = {"concurrent-access", "use-after-unmap", "no-access-mapping"}};
+  Finding finding{
+      .id = "cuda-stale-handle",
+      .confidence = died_in_it && whole             ? Confidence::observed
+                    : died_in_it || (soon && whole) ? Confidence::likely
+                                                    : Confidence::possible,
+      .summary = fmt::format("it used a CUDA {} after it had been destroyed", kind),
+      .evidence = {it.citing(citation_of(it.process, use->call),
+                             fmt::format("Thread {} passed {} {} to {}{}.", use->call.tid, kind,
+                                         hex(use->object.handle), use->call.name,
+                                         died_in_it ? ", and died inside that call" : " " + it.ago(use->call.began))),
+                   it.citing(citation_of(destroyed),
+                             fmt::format("Thread {} had destroyed it with {}, {}{}.", destroyed.tid, destroyed.call,
+                                         it.ago(destroyed.time), it.from(destroyed.stack)))},
+      .advice = fmt::format("keep the {} alive until its last user is done with it.", kind),
+      .explains = {"concurrent-access", "use-after-unmap", "no-access-mapping"}};
   if (!whole)
     finding.evidence.emplace_back("Some CUDA calls were not seen, so the handle may have been given out again.");
   return finding;

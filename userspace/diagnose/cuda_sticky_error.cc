@@ -23,9 +23,11 @@ Verdict cuda_sticky_error(const Case& it) {
                     : it.aborted()           ? Confidence::likely
                                              : Confidence::possible,
       .summary = fmt::format("its CUDA context was ruined: {}", meaning_of_ruin(result)),
-      .evidence = {fmt::format(
-          "{} returned {} in thread {}. The call that reports such an error is usually later than its cause.",
-          ruin->call.name, cuda_result_name(result), ruin->call.tid)},
+      .evidence = {it.citing(
+          citation_of(it.process, ruin->call),
+          fmt::format(
+              "{} returned {} in thread {}. The call that reports such an error is usually later than its cause.",
+              ruin->call.name, cuda_result_name(result), ruin->call.tid))},
       .advice =
           "the process must be restarted. To find the kernel, run with CUDA_LAUNCH_BLOCKING=1 or under "
           "compute-sanitizer."};

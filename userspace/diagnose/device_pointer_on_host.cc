@@ -27,10 +27,13 @@ Verdict device_pointer_on_host(const Case& it) {
                                          count_of(*it.address - memory->handle, "byte"), format_size(memory->size),
                                          device));
   if (const auto& made = memory->made) {
-    finding.evidence.push_back(fmt::format("Thread {} made it with {}, {}{}.", made->tid, made->call,
-                                           it.ago(made->time), it.from(made->stack)));
+    finding.evidence.push_back(
+        it.citing(citation_of(*made), fmt::format("Thread {} made it with {}, {}{}.", made->tid, made->call,
+                                                  it.ago(made->time), it.from(made->stack))));
   }
-  if (!live) finding.evidence.push_back(fmt::format("It had been freed {}.", it.ago(memory->destroyed->time)));
+  if (!live)
+    finding.evidence.push_back(it.citing(citation_of(*memory->destroyed),
+                                         fmt::format("It had been freed {}.", it.ago(memory->destroyed->time))));
   const CudaThreadView thread =
       view_cuda_thread(it.process, it.incident.thread->tid, it.incident.time, it.threads[0].stack);
   if (thread.device) {

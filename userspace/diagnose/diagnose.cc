@@ -37,4 +37,12 @@ std::vector<Incident> diagnose(const Timeline& timeline) {
   return incidents;
 }
 
+Citations citations_for(const Timeline& timeline, const Incident& incident) {
+  Citations citations;
+  Case it(timeline, incident);
+  it.citations = &citations;
+  findings_for(it);
+  return citations;
+}
+
 }  // namespace tracegpu

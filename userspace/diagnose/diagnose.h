@@ -1,11 +1,15 @@
 // Names the cause of each incident.
 #pragma once
 
+#include "timeline/citation.h"
 #include "timeline/incident.h"
 
 namespace tracegpu {
 
 // The incidents of a timeline, in time order, each with its findings and its signature.
 std::vector<Incident> diagnose(const Timeline& timeline);
+
+// The events that the evidence of an incident's findings tells of.
+Citations citations_for(const Timeline& timeline, const Incident& incident);
 
 }  // namespace tracegpu

@@ -10,8 +10,10 @@ std::string describe_loss(const Case& it, const Transfer& transfer) {
   const auto& receipt = *transfer.receipt;
   const std::string from = transfer.send ? fmt::format("Process {}", transfer.send->pid) : "Another process";
   const std::string when = it.incident.kind == IncidentKind::fd_loss ? "" : ", " + it.ago(receipt.time);
-  return fmt::format("{} sent {} ({}), and thread {} received {}{}.", from, count_of(transfer.offered(), "descriptor"),
-                     describe(receipt.what.end.files), receipt.tid, count_arrived(receipt.what.end), when);
+  return it.citing(
+      {receipt.pid, receipt.tid, receipt.time},
+      fmt::format("{} sent {} ({}), and thread {} received {}{}.", from, count_of(transfer.offered(), "descriptor"),
+                  describe(receipt.what.end.files), receipt.tid, count_arrived(receipt.what.end), when));
 }
 
 // That the descriptors were dropped is seen. That a crash came of it is inferred, from when, where and how it came.

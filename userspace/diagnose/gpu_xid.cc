@@ -27,8 +27,9 @@ Verdict gpu_xid(const Case& it) {
                                     : Confidence::possible,
                   .summary = fmt::format("the GPU driver logged Xid {}{}{}", xid.code, meaning.text.empty() ? "" : ": ",
                                          meaning.text),
-                  .evidence = {fmt::format("GPU {}, {}{}: {}", xid.gpu, it.ago(xid.first),
-                                           its_own ? ", for this process" : "", xid.text)}};
+                  .evidence = {it.citing({.pid = it.process.pid(), .time = xid.first},
+                                         fmt::format("GPU {}, {}{}: {}", xid.gpu, it.ago(xid.first),
+                                                     its_own ? ", for this process" : "", xid.text))}};
   if (blames_hardware) {
     finding.advice = "this Xid is usually the hardware's: drain the node, and run dcgmi diag or nvidia-bug-report.sh.";
   } else if (meaning.blame == XidBlame::application) {

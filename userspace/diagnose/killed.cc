@@ -52,7 +52,9 @@ Verdict killed(const Case& it) {
       .id = "killed", .confidence = account->confidence, .summary = account->summary, .advice = account->advice};
   for (const Signal& signal : it.process.signals) {
     if (signal.number != SIGTERM || signal.time > it.incident.time || !finding.evidence.empty()) continue;
-    finding.evidence.push_back(fmt::format("It had been sent SIGTERM {}, and had not exited.", it.ago(signal.time)));
+    finding.evidence.push_back(
+        it.citing({it.process.pid(), signal.target, signal.time},
+                  fmt::format("It had been sent SIGTERM {}, and had not exited.", it.ago(signal.time))));
   }
   if (!it.threads.empty() && it.threads[0].snapshot != nullptr) {
     finding.evidence.push_back(fmt::format("Thread {} was {}.", it.threads[0].thread->tid, whereabouts(it.threads[0])));

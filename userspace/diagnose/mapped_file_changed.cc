@@ -22,7 +22,8 @@ Verdict truncated(const Case& it) {
                                           : "a mapped file was truncated, or was never as long as its mapping",
                  .evidence = {fmt::format("It {}, {} into {}, but the file had only {}.", it.access(),
                                           format_size(offset), describe(mapping), format_size(file.size)),
-                              fmt::format("The file was last changed {}.", it.ago(modified))},
+                              it.citing({.pid = it.process.pid(), .time = modified},
+                                        fmt::format("The file was last changed {}.", it.ago(modified)))},
                  .advice = "replace a file that is in use by writing a new one and renaming it, never in place."};
 }
 
@@ -45,8 +46,9 @@ Verdict rewritten(const Case& it) {
                       : involved || unrelocated ? Confidence::likely
                                                 : Confidence::possible,
         .summary = fmt::format("{} was written to in place while it was loaded", name),
-        .evidence = {fmt::format("{} was modified {}, after it had been mapped.", changed.path,
-                                 it.ago(changed.modified))},
+        .evidence = {it.citing(
+            {.pid = it.process.pid(), .time = changed.modified},
+            fmt::format("{} was modified {}, after it had been mapped.", changed.path, it.ago(changed.modified)))},
         .advice =
             "install a new version with mv or install, which replace the file. cp rewrites it under running processes.",
         .explains = {"concurrent-access", "illegal-instruction", "no-access-mapping"}};

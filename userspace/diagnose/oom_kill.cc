@@ -22,8 +22,9 @@ Verdict oom_kill(const Case& it) {
   finding.evidence.push_back(
       kill->allocator.pid == it.process.pid()
           ? fmt::format("Its own thread {} was allocating.", kill->allocator.tid)
-          : fmt::format("Process {} {} was allocating. The kernel kills by size, not by who grew.", kill->allocator.pid,
-                        kill->allocator.name));
+          : it.citing({kill->allocator.pid, kill->allocator.tid, kill->time},
+                      fmt::format("Process {} {} was allocating. The kernel kills by size, not by who grew.",
+                                  kill->allocator.pid, kill->allocator.name)));
   std::vector<std::string> users;
   for (const MemoryUser& user : kill->largest) {
     users.push_back(fmt::format("{} {} {}{}", user.pid, user.name, format_size(user.resident),

@@ -45,6 +45,11 @@ std::string Case::ago(Time time) const {
   return format_duration(incident.time - time) + (time <= incident.time ? " earlier" : " later");
 }
 
+std::string Case::citing(const Citation& event, std::string evidence) const {
+  if (citations != nullptr) (*citations)[evidence] = event;
+  return evidence;
+}
+
 Finding Case::needing_history(Finding finding) const {
   if (timeline.lost_events() == 0) return finding;
   finding.confidence = finding.confidence == Confidence::observed ? Confidence::likely : Confidence::possible;

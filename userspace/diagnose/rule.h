@@ -8,6 +8,7 @@
 #include <optional>
 
 #include "base/text.h"
+#include "timeline/citation.h"
 #include "timeline/fault_site.h"
 #include "timeline/thread_view.h"
 
@@ -27,6 +28,7 @@ struct Case {
   std::optional<Address> address;  // of a SIGSEGV or a SIGBUS
   AddressFacts site;               // of that address
   std::vector<Frame> frames;       // the crashed thread's
+  Citations* citations = nullptr;  // where `citing` notes its events, if the caller wants them
 
   // Whether it is an abort of the process's own, as after a failed check.
   bool aborted() const;
@@ -40,6 +42,12 @@ struct Case {
   // "12 ms earlier".
   std::string ago(Time time) const;
   std::string from(const StackRef& stack) const { return from_site(timeline, stack); }
+  // Returns `evidence`, and notes the event that it tells of, for a timeline to point at.
+  std::string citing(const Citation& event, std::string evidence) const;
+  // The fork that made the process, which must have one.
+  Citation its_fork() const { return {process.parent, process.fork->by, process.key.started, process.fork->stack}; }
+  // Another thread, at the moment of the incident.
+  Citation beside(Tid tid) const { return {process.pid(), tid, incident.time}; }
   // For a rule that reasons from the history: lowers its confidence if events were lost, and says why.
   Finding needing_history(Finding finding) const;
 };

@@ -12,9 +12,12 @@ Finding blaming(const Case& it, const ThreadLeftBehind& thread, Confidence confi
       .id = "thread-lost-in-fork",
       .confidence = confidence,
       .summary = std::move(summary),
-      .evidence = {std::move(evidence), fmt::format("Process {} started thread {}{}.", thread.pid, thread.tid, origin),
-                   fmt::format("It was forked {}{}. fork copies one thread: {} stayed behind.",
-                               it.ago(it.process.key.started), it.from(fork.stack), fork.left_behind.size())},
+      .evidence = {std::move(evidence),
+                   it.citing({thread.pid, thread.tid, thread.origin.started, thread.origin.stack},
+                             fmt::format("Process {} started thread {}{}.", thread.pid, thread.tid, origin)),
+                   it.citing(it.its_fork(), fmt::format("It was forked {}{}. fork copies one thread: {} stayed behind.",
+                                                        it.ago(it.process.key.started), it.from(fork.stack),
+                                                        fork.left_behind.size()))},
       .advice = R"(start workers with "spawn" or "forkserver", or fork before those threads start or after they end.)",
       .explains = {"use-after-unmap", "concurrent-access"}};
 }

@@ -98,27 +98,50 @@ Header read_header(Lines& lines, const std::string& path) {
 
 }  // namespace
 
-Recording read_recording(const std::string& path) {
+struct RecordingReader::Source {
+  std::string path;
+  Lines lines;
+  std::uint64_t lines_read = 1;
+  bool saw_end = false;
+};
+
+RecordingReader::RecordingReader(const std::string& path) {
   Fd file = open_file(path, O_RDONLY);
   if (!file) refuse(path, reason());
-  Lines lines(std::move(file));
-  Recording recording{Timeline(read_header(lines, path)), {}};
-  std::uint64_t number = 2;
+  source_ = std::make_unique<Source>(Source{path, Lines(std::move(file))});
+  header_ = read_header(source_->lines, path);
+}
+
+RecordingReader::~RecordingReader() = default;
+
+std::optional<Event> RecordingReader::next() {
+  auto& [path, lines, lines_read, saw_end] = *source_;
   try {
-    for (; const auto line = lines.next(max_line_size); number++) {
-      if (const auto event = decode_event(*line)) recording.timeline.apply(*event);
+    while (const auto line = lines.next(max_line_size)) {
+      std::optional<Event> event = decode_event(*line);
+      lines_read++;
+      if (!event) continue;
+      if (const auto* end = std::get_if<TraceEnded>(&event->what)) saw_end = !end->reason.empty();
+      return event;
     }
   } catch (const MalformedLine& malformed) {
-    recording.damage = fmt::format("is damaged at line {} ({})", number, malformed.what());
-    return recording;
+    damage_ = fmt::format("is damaged at line {} ({})", lines_read + 1, malformed.what());
+    return std::nullopt;
   }
   if (lines.read_error() != 0) refuse(path, reason(lines.read_error()));
   if (lines.corrupt()) {
-    recording.damage = fmt::format("is damaged after line {}", number - 1);
-  } else if (lines.inside_frame() || recording.timeline.end_reason().empty()) {
-    recording.damage = fmt::format("is cut short after line {}", number - 1);
+    damage_ = fmt::format("is damaged after line {}", lines_read);
+  } else if (lines.inside_frame() || !saw_end) {
+    damage_ = fmt::format("is cut short after line {}", lines_read);
   }
-  return recording;
+  return std::nullopt;
+}
+
+Recording read_recording(const std::string& path) {
+  RecordingReader reader(path);
+  Timeline timeline(reader.header());
+  while (const auto event = reader.next()) timeline.apply(*event);
+  return {std::move(timeline), reader.damage()};
 }
 
 }  // namespace tracegpu

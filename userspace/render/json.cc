@@ -2,6 +2,7 @@
 
 #include "render/json_cuda.h"
 #include "render/json_descriptors.h"
+#include "render/json_jobs.h"
 #include "timeline/fault_site.h"
 #include "timeline/signals.h"
 #include "timeline/thread_view.h"
@@ -224,9 +225,16 @@ class TimelineJson {
 
 }  // namespace
 
-std::string json_report(const std::vector<Analysis>& analyses) {
+std::vector<JobRanks> jobs_in(const std::vector<Analysis>& analyses, Duration clock_error) {
+  std::vector<Rank> ranks;
+  for (std::size_t i = 0; i < analyses.size(); i++)
+    std::ranges::move(ranks_of(*analyses[i].timeline, analyses[i].incidents, i), std::back_inserter(ranks));
+  return group_into_jobs(ranks, clock_error);
+}
+
+std::string json_report(const std::vector<Analysis>& analyses, Duration clock_error) {
   std::uint64_t lost = 0;
-  std::vector<Json> incidents;
+  Json incidents = Json::array();
   Json transfers = Json::array();
   Json failed_sends = Json::array();
   Json living = Json::array();
@@ -240,9 +248,15 @@ std::string json_report(const std::vector<Analysis>& analyses) {
     add_transfers(*analysis.timeline, transfers, failed_sends);
     convert.add_living(living);
     add_cuda_json(*analysis.timeline, cuda, xids);
+    // Pids repeat from one host to the next.
+    for (Json* list : {&incidents, &transfers, &failed_sends, &living, &cuda, &xids}) {
+      for (auto entry = list->rbegin(); entry != list->rend() && !entry->contains("recording"); ++entry)
+        entry->update({{"host", analysis.timeline->header().host}, {"recording", recordings.size()}});
+    }
     recordings.push_back(convert.recording(analysis.truncated));
   }
-  std::ranges::stable_sort(incidents, {}, [](const Json& incident) { return incident["time"].get<double>(); });
+  std::ranges::stable_sort(incidents.get_ref<Json::array_t&>(), {},
+                           [](const Json& incident) { return incident["time"].get<double>(); });
   Json report{{"format", report_format}, {"lost_events", lost}};
   report["incidents"] = std::move(incidents);
   report["fd_transfers"] = std::move(transfers);
@@ -250,6 +264,7 @@ std::string json_report(const std::vector<Analysis>& analyses) {
   report["living"] = std::move(living);
   report["cuda_processes"] = std::move(cuda);
   report["xids"] = std::move(xids);
+  report["jobs"] = jobs_json(jobs_in(analyses, clock_error));
   report["recordings"] = std::move(recordings);
   return report.dump(1, ' ', true, Json::error_handler_t::replace) + '\n';
 }

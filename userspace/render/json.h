@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "timeline/incident.h"
+#include "timeline/ranks.h"
 
 namespace tracegpu {
 
@@ -14,7 +14,10 @@ struct Analysis {
   bool truncated = false;
 };
 
+// The jobs that the recordings hold parts of.
+std::vector<JobRanks> jobs_in(const std::vector<Analysis>& analyses, Duration clock_error);
+
 // One object for all the recordings, in ASCII, with a newline.
-std::string json_report(const std::vector<Analysis>& analyses);
+std::string json_report(const std::vector<Analysis>& analyses, Duration clock_error = default_clock_error);
 
 }  // namespace tracegpu

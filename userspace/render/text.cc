@@ -24,14 +24,6 @@ std::string title_of(const Process& process) {
   return fmt::format("{} ({})", process.name, ids);
 }
 
-std::string title_of(const Incident& incident) {
-  if (incident.ruin != nullptr)
-    return fmt::format("{} in {}", cuda_result_name(incident.ruin->call.result.value_or(0)),
-                       title_of(*incident.process));
-  if (incident.kind == IncidentKind::fd_loss) return "Descriptors lost in " + title_of(*incident.process);
-  return fmt::format("{} in {}", signal_name(incident.signal), title_of(*incident.process));
-}
-
 std::string age_of(const Incident& incident) {
   const Process& process = *incident.process;
   const std::string age = format_duration(incident.time - process.executed.value_or(process.key.started));
@@ -58,6 +50,15 @@ void write_command(Page& page, const Timeline& timeline, const Incident& inciden
 }
 
 }  // namespace
+
+std::string name_of(const Incident& incident) {
+  if (incident.ruin != nullptr) return cuda_result_name(incident.ruin->call.result.value_or(0));
+  return incident.kind == IncidentKind::fd_loss ? "Descriptors lost" : signal_name(incident.signal);
+}
+
+std::string title_of(const Incident& incident) {
+  return fmt::format("{} in {}", name_of(incident), title_of(*incident.process));
+}
 
 void write_incident(Page& page, const Timeline& timeline, const Incident& incident) {
   page.gap();
@@ -111,7 +112,7 @@ void write_no_incident(Page& page, const Timeline& timeline) {
   write_other_drops(page, timeline);
 }
 
-void write_limits(Page& page, const Timeline& timeline) {
+std::vector<std::string> limits_of(const Timeline& timeline) {
   std::vector<std::string> notes;
   for (const auto& [source, total] : timeline.losses()) {
     if (source == repeated_signals) {
@@ -127,6 +128,11 @@ void write_limits(Page& page, const Timeline& timeline) {
   for (const MissingFeature& feature : timeline.header().missing) {
     notes.push_back(fmt::format("This kernel lacks {}: {}.", feature.name, feature.effect));
   }
+  return notes;
+}
+
+void write_limits(Page& page, const Timeline& timeline) {
+  const std::vector<std::string> notes = limits_of(timeline);
   if (!notes.empty()) page.gap();
   for (const std::string& note : notes) page.paragraph("", "Note: " + note, Style::quiet);
 }

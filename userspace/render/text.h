@@ -6,6 +6,11 @@
 
 namespace tracegpu {
 
+// "SIGSEGV", "Descriptors lost", "CUDA_ERROR_ILLEGAL_ADDRESS".
+std::string name_of(const Incident& incident);
+// "SIGSEGV in python3 (pid 4312, rank 0)".
+std::string title_of(const Incident& incident);
+
 void write_incident(Page& page, const Timeline& timeline, const Incident& incident);
 // The consequences of an incident that was written when it had only `known`.
 void write_later_consequences(Page& page, const Incident& incident, std::size_t known);
@@ -13,6 +18,7 @@ void write_later_consequences(Page& page, const Incident& incident, std::size_t 
 void write_living_threads(Page& page, const Timeline& timeline);
 void write_no_incident(Page& page, const Timeline& timeline);
 // What was lost, and what this kernel could not show.
+std::vector<std::string> limits_of(const Timeline& timeline);
 void write_limits(Page& page, const Timeline& timeline);
 
 // All of them, for a whole recording.

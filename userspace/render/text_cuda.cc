@@ -17,11 +17,6 @@ namespace {
 
 using Calls = std::vector<const CudaCall*>;
 
-std::string stream_name(Address stream) {
-  if (stream > per_thread_stream) return "stream " + hex(stream);
-  return stream == per_thread_stream ? "the thread's default stream" : "the default stream";
-}
-
 std::string on_device(std::optional<int> device) { return device ? fmt::format(" on device {}", *device) : ""; }
 
 std::string name_of(const CudaObject& object) {
@@ -179,6 +174,11 @@ class CudaWriter {
 };
 
 }  // namespace
+
+std::string stream_name(Address stream) {
+  if (stream > per_thread_stream) return "stream " + hex(stream);
+  return stream == per_thread_stream ? "the thread's default stream" : "the default stream";
+}
 
 std::string describe(const CudaCall& call) {
   std::vector<std::string> parts;

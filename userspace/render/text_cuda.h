@@ -6,6 +6,8 @@
 
 namespace tracegpu {
 
+// "stream 0xabcd", "the default stream".
+std::string stream_name(Address stream);
 // "cuLaunchKernel(scale, stream 0xabcd)".
 std::string describe(const CudaCall& call);
 std::string describe(const GpuXid& xid);

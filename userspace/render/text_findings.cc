@@ -4,6 +4,14 @@
 
 namespace tracegpu {
 
+std::string cause_of(const Finding& best) {
+  return fmt::format("Cause ({}): {}", confidence_name(best.confidence), best.summary);
+}
+
+std::string cause_of(const Incident& incident) {
+  return incident.findings.empty() ? "Cause: not known" : cause_of(incident.findings.front());
+}
+
 void write_findings(Page& page, const Incident& incident) {
   if (incident.findings.empty())
     page.line("Cause: not known. No rule explains this; the facts follow.", Style::heading);

@@ -6,6 +6,10 @@
 
 namespace tracegpu {
 
+// "Cause (observed): it joined a thread that exists only in its parent".
+std::string cause_of(const Finding& best);
+std::string cause_of(const Incident& incident);
+
 void write_findings(Page& page, const Incident& incident);
 
 }  // namespace tracegpu

@@ -33,12 +33,6 @@ std::string native_activity_of(const ThreadView& view) {
   return fmt::format("{} in {}", state == "sleeping" ? "waiting" : state, view.snapshot->syscall->name);
 }
 
-std::string activity_of(const ThreadView& view) {
-  const PythonState python = view.stack != nullptr ? view.stack->python.value_or(PythonState{}) : PythonState{};
-  if (python.waits_for_gil && !view.crashed) return "waiting for the GIL";
-  return native_activity_of(view) + (python.holds_gil ? ", holds the GIL" : "");
-}
-
 struct Group {
   std::string activity;
   std::vector<const ThreadView*> threads;
@@ -85,6 +79,12 @@ std::string heading_of(const Group& group, bool all) {
 }
 
 }  // namespace
+
+std::string activity_of(const ThreadView& view) {
+  const PythonState python = view.stack != nullptr ? view.stack->python.value_or(PythonState{}) : PythonState{};
+  if (python.waits_for_gil && !view.crashed) return "waiting for the GIL";
+  return native_activity_of(view) + (python.holds_gil ? ", holds the GIL" : "");
+}
 
 void write_python_state(Page& page, const Process& process, const std::vector<ThreadView>& threads) {
   const PythonView python = view_python(process, threads);

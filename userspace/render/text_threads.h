@@ -6,6 +6,9 @@
 
 namespace tracegpu {
 
+// "crashed", "waiting in futex", "running, holds the GIL".
+std::string activity_of(const ThreadView& view);
+
 // Threads with equal stacks are shown once. Ages are as of `time`.
 void write_threads(Page& page, const Timeline& timeline, const std::vector<ThreadView>& threads, Time time);
 

@@ -1,0 +1,150 @@
+// The data that userspace/render/html.cc puts in the page. Times are nanoseconds since `origin`.
+
+/**
+ * @typedef {{text: string, anchor: string}} Evidence
+ * @typedef {{id: string, confidence: string, summary: string, evidence: Evidence[], advice: string}} Finding
+ * @typedef {{title: string, host: string, time: number, anchor: string, findings: Finding[]}} Incident
+ * @typedef {{title: string, verdict: string, failures: string[], notes: string[]}} Job
+ *
+ * @typedef {object} Facts Of a process.
+ * @property {?number} parent The index of a lane.
+ * @property {string} host Empty unless there are several recordings.
+ * @property {string} job
+ * @property {?number} rank
+ * @property {string} command
+ * @property {string} ending
+ * @property {string} incident
+ *
+ * @typedef {"overview" | "process" | "thread" | "cuda" | "counter" | "bytes"} LaneKind
+ * @typedef {{kind: LaneKind, name: string, process: ?number, id: number, facts?: Facts}} PackedLane
+ * @typedef {[name: number, value: string | number | number[]]} PackedDetail A number is an index into `texts`.
+ * @typedef {[lane: number, category: number, name: number, begin: number, length: ?number, details: PackedDetail[],
+ *   anchor: string]} PackedMark
+ *
+ * @typedef {object} Packed
+ * @property {string} text The text report.
+ * @property {Incident[]} incidents
+ * @property {Job[]} jobs
+ * @property {string[]} limits
+ * @property {number} origin In seconds since 1970.
+ * @property {number} leftOut
+ * @property {PackedLane[]} lanes
+ * @property {PackedMark[]} marks
+ * @property {[lane: number, time: number, value: number][]} samples
+ * @property {[from: number, to: number][]} arrows
+ * @property {string[]} texts
+ */
+
+/**
+ * @typedef {object} Lane
+ * @property {LaneKind} kind
+ * @property {string} name
+ * @property {number} id A pid, or the tid of a thread.
+ * @property {Facts} [facts]
+ * @property {Lane} [process]
+ * @property {Lane} [parent] Of a process.
+ * @property {Mark} [life]
+ * @property {Mark[]} marks All but its life.
+ * @property {{time: number, value: number}[]} samples
+ *
+ * @typedef {object} Mark
+ * @property {Lane} lane
+ * @property {string} category
+ * @property {string} name
+ * @property {number} begin
+ * @property {number} end
+ * @property {PackedDetail[]} details
+ * @property {number} [badge] Its number in a list of evidence.
+ * @property {Mark[]} [linked] The other ends of its arrows.
+ */
+
+export class Report {
+  /** @param {Packed} packed */
+  constructor(packed) {
+    this.packed = packed;
+    /** @type {Lane[]} */
+    this.lanes = packed.lanes.map(({ kind, name, id, facts }) => ({ kind, name, id, facts, marks: [], samples: [] }));
+    packed.lanes.forEach(({ process, facts }, index) => {
+      this.lanes[index].process = this.lanes[process ?? -1];
+      this.lanes[index].parent = this.lanes[facts?.parent ?? -1];
+    });
+    for (const [lane, time, value] of packed.samples) this.lanes[lane].samples.push({ time, value });
+
+    /** @type {Map<string, Mark>} */
+    this.anchors = new Map();
+    this.end = 1;
+    this.marks = packed.marks.map((mark) => this.#unpack(mark));
+    this.arrows = packed.arrows.map(([from, to]) => ({ from: this.marks[from], to: this.marks[to] }));
+    for (const { from, to } of this.arrows) {
+      (from.linked ??= []).push(to);
+      (to.linked ??= []).push(from);
+    }
+
+    /** The markers of the incidents, in time order. */
+    this.failures = packed.incidents.flatMap(({ anchor }) => this.anchors.get(anchor) ?? []);
+    for (const { findings } of packed.incidents) {
+      const cited = findings.flatMap(({ evidence }) =>
+        evidence.flatMap(({ anchor }) => this.anchors.get(anchor) ?? []),
+      );
+      cited.forEach((mark, index) => (mark.badge = index + 1));
+    }
+  }
+
+  /** @param {PackedMark} packed */
+  #unpack([index, category, name, begin, length, details, anchor]) {
+    const { texts } = this.packed;
+    const lane = this.lanes[index];
+    /** @type {Mark} */
+    const mark = { lane, category: texts[category], name: texts[name], begin, end: begin + (length ?? 0), details };
+    if (mark.category === lane.kind && lane.kind !== "cuda") lane.life = mark;
+    else lane.marks.push(mark);
+    if (anchor) this.anchors.set(anchor, mark);
+    this.end = Math.max(this.end, mark.end);
+    return mark;
+  }
+
+  /** The time that the axis calls 0. */
+  get zero() {
+    return this.failures[0]?.begin ?? 0;
+  }
+
+  /**
+   * @param {Mark} mark
+   * @returns {Map<string, string | string[]>}
+   */
+  detailsOf(mark) {
+    const { texts } = this.packed;
+    const unpack = (/** @type {PackedDetail[1]} */ value) =>
+      Array.isArray(value) ? value.map((line) => texts[line]) : typeof value === "number" ? texts[value] : value;
+    return new Map(mark.details.map(([name, value]) => [texts[name], unpack(value)]));
+  }
+}
+
+/** @param {Lane} lane */
+export function laneTitle({ kind, name, id, facts }) {
+  if (kind !== "process" && kind !== "thread") return name;
+  const rank = typeof facts?.rank === "number" ? `rank ${facts.rank}` : "";
+  const job = facts?.host && facts.job ? `job ${facts.job}` : "";
+  return [rank, `${name} ${id}`, facts?.host, job].filter(Boolean).join(" · ");
+}
+
+/**
+ * @param {number} nanoseconds
+ * @param {number} [resolution] The least difference that must show.
+ */
+export function formatDuration(nanoseconds, resolution = Math.abs(nanoseconds) / 100) {
+  if (nanoseconds === 0) return "0";
+  const power = Math.max(0, Math.min(3, Math.floor(Math.log10(Math.abs(nanoseconds)) / 3)));
+  const digits = Math.max(0, Math.min(9, Math.ceil(3 * power - Math.log10(resolution) - 1e-9)));
+  return `${Number((nanoseconds / 1000 ** power).toFixed(digits))} ${["ns", "µs", "ms", "s"][power]}`;
+}
+
+/**
+ * @param {Lane} lane
+ * @param {number} value
+ */
+export function formatCount(lane, value) {
+  if (lane.kind !== "bytes") return String(value);
+  const power = Math.max(0, Math.min(4, Math.floor(Math.log2(value) / 10)));
+  return `${Number((value / 1024 ** power).toFixed(1))} ${["bytes", "KiB", "MiB", "GiB", "TiB"][power]}`;
+}

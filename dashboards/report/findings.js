@@ -1,0 +1,79 @@
+// The top of the page: which rank failed first, and each incident with its cause.
+import { element, fold, link, someOf } from "./dom.js";
+
+/** @import {Finding, Incident, Job, Report} from "./data.js" */
+/** @import {Go} from "./details.js" */
+
+const MOST_INCIDENTS = 3;
+
+/** @param {Job} job */
+function jobCard({ title, verdict, failures, notes }) {
+  return element(
+    "div",
+    "card",
+    element("h2", "", title),
+    element("p", "cause", verdict),
+    ...notes.map((note) => element("p", "quiet", note)),
+    failures.length > 1 &&
+      fold([`All ${failures.length} failures, in order`], () => [element("pre", "", failures.join("\n"))]),
+  );
+}
+
+/** @type {(report: Report, incident: Incident, finding: Finding, go: Go) => HTMLElement[]} */
+const explanationOf = (report, incident, { evidence, advice }, go) => {
+  const pieces = evidence.map(({ text, anchor }) => {
+    const cited = report.anchors.get(anchor);
+    const mark = cited ?? report.anchors.get(incident.anchor);
+    const badge = element("span", cited ? "badge" : "badge itself", String(cited?.badge ?? "!"));
+    badge.ariaHidden = "true";
+    return element("li", "", badge, mark ? link(text, () => go.mark(mark)) : text);
+  });
+  return [element("ul", "pieces", ...pieces), element("p", "", element("strong", "", "Fix: "), advice)];
+};
+
+/** @type {(report: Report, incident: Incident, go: Go) => HTMLElement[]} */
+const findingsOf = (report, incident, go) => {
+  if (incident.findings.length === 0)
+    return [
+      element("p", "cause", element("strong", "", "Cause: not known. "), "No rule explains this; the facts follow."),
+    ];
+  return incident.findings.flatMap((finding, index) => {
+    const words = [
+      element("strong", "", `${index === 0 ? "Cause" : "Also"} (${finding.confidence}): `),
+      `${finding.summary}. `,
+      element("span", "quiet", `[${finding.id}]`),
+    ];
+    const explain = () => explanationOf(report, incident, finding, go);
+    return index === 0 ? [element("p", "cause", ...words), ...explain()] : [fold(words, explain)];
+  });
+};
+
+/** @type {(report: Report, incident: Incident, go: Go) => HTMLElement} */
+const incidentCard = (report, incident, go) => {
+  const first = incident === report.packed.incidents[0];
+  const marker = report.anchors.get(incident.anchor);
+  const time = new Date(incident.time * 1000).toISOString().replace("T", " ").replace("Z", " UTC");
+  const heading = [
+    element(first ? "h1" : "h2", "failed", incident.title),
+    element("span", "quiet", `${incident.host}, ${time} `),
+  ];
+  const body = () => findingsOf(report, incident, go);
+  const show = marker ? [link("Show on the timeline", () => go.mark(marker))] : [];
+  if (first) return element("div", "card incident", ...heading, ...show, ...body());
+  return element(
+    "div",
+    "card incident",
+    fold(heading, () => [...show, ...body()]),
+  );
+};
+
+/** @type {(section: HTMLElement, report: Report, go: Go) => void} */
+export const showFindings = (section, report, go) => {
+  const { jobs, incidents, limits, leftOut } = report.packed;
+  section.append(...someOf(jobs, MOST_INCIDENTS, jobCard));
+  if (incidents.length === 0) section.append(element("div", "card", element("h1", "", "No incident was recorded.")));
+  section.append(...someOf(incidents, MOST_INCIDENTS, (incident) => incidentCard(report, incident, go)));
+  const cut = `The timeline leaves out the ${leftOut} oldest routine events. trace-gpu export shows them all.`;
+  const notes = leftOut > 0 ? [cut, ...limits] : limits;
+  section.append(...someOf(notes, 4, (note) => element("p", "quiet", `Note: ${note}`)));
+};

@@ -1,0 +1,308 @@
+// Paints the part of the timeline that is in view, and nothing else, so the number of threads does not matter.
+import { formatCount, formatDuration } from "./data.js";
+import { LINE_HEIGHT } from "./rows.js";
+
+/** @import {Mark, Report} from "./data.js" */
+/** @import {Row, Rows} from "./rows.js" */
+/** @typedef {{begin: number, end: number, scroll: number, width: number, row?: Row, mark?: Mark}} View */
+
+export const LABEL_WIDTH = 250;
+const AXIS_HEIGHT = 26;
+const MOST_ARROWS = 400;
+const FONT = "11px system-ui, sans-serif";
+
+/** @type {Record<string, string>} The CSS variable of each category. */
+const COLOURS = {
+  incident: "alarm",
+  warning: "alarm",
+  "fd-loss": "alarm",
+  "cuda-error": "alarm",
+  xid: "alarm",
+  oom: "alarm",
+  gap: "alarm",
+  exit: "text",
+  evidence: "evidence",
+  fork: "fork",
+  start: "fork",
+  transfer: "transfer",
+  signal: "signal",
+  cuda: "cuda",
+};
+
+/** @param {Mark} mark */
+export function prominence({ category }) {
+  return category === "incident" ? 3 : category === "evidence" ? 2 : COLOURS[category] === "alarm" ? 1 : 0;
+}
+
+export class Painter {
+  /** @type {Map<string, string>} */
+  #colours = new Map();
+  /** @type {View} */
+  #view = { begin: 0, end: 1, scroll: 0, width: 1 };
+  #height = 0;
+
+  /**
+   * @param {HTMLCanvasElement} canvas
+   * @param {Report} report
+   * @param {Rows} rows
+   */
+  constructor(canvas, report, rows) {
+    this.canvas = canvas;
+    this.pen = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
+    this.report = report;
+    this.rows = rows;
+  }
+
+  forgetColours() {
+    this.#colours.clear();
+  }
+
+  /** @param {string} name */
+  #colour(name) {
+    if (!this.#colours.has(name)) {
+      // Only a property that takes a colour resolves light-dark().
+      this.canvas.style.color = `var(--${name})`;
+      this.#colours.set(name, getComputedStyle(this.canvas).color);
+    }
+    return this.#colours.get(name) ?? "";
+  }
+
+  /** @param {Mark} mark */
+  #colourOf(mark) {
+    return this.#colour(COLOURS[mark.category] ?? "quiet");
+  }
+
+  /** @param {number} time */
+  x(time) {
+    const { begin, end, width } = this.#view;
+    return LABEL_WIDTH + ((time - begin) / (end - begin)) * (width - LABEL_WIDTH);
+  }
+
+  /** @param {number} top Among all the rows. */
+  #y(top) {
+    return AXIS_HEIGHT + top - this.#view.scroll;
+  }
+
+  /** @param {View} view */
+  paint(view) {
+    const { canvas, pen } = this;
+    this.#view = view;
+    this.#height = canvas.clientHeight;
+    const [width, height] = [canvas.clientWidth, this.#height].map((size) => Math.round(size * devicePixelRatio));
+    if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
+    pen.reset();
+    pen.scale(devicePixelRatio, devicePixelRatio);
+    pen.font = FONT;
+    pen.textBaseline = "middle";
+
+    const visible = this.rows.between(view.scroll, view.scroll + this.#height);
+    this.#clipped(0, AXIS_HEIGHT, () => visible.forEach((row) => this.#paintBackground(row)));
+    this.#clipped(LABEL_WIDTH, 0, () => this.#paintAxis());
+    this.#clipped(LABEL_WIDTH, AXIS_HEIGHT, () => {
+      for (const row of visible) this.#paintRow(row);
+      this.#paintArrows();
+      for (const row of visible) this.#paintProminent(row);
+      if (view.mark) this.#paintChoice(view.mark);
+    });
+    this.#box("line", 0, AXIS_HEIGHT - 1, view.width, 1);
+    this.#box("line", LABEL_WIDTH - 1, 0, 1, this.#height);
+    pen.fillStyle = this.#colour("quiet");
+    pen.fillText(`Time from the ${this.report.failures.length > 0 ? "first incident" : "start"}`, 8, AXIS_HEIGHT / 2);
+  }
+
+  /** @type {(left: number, top: number, paint: () => void) => void} */
+  #clipped = (left, top, paint) => {
+    this.pen.save();
+    this.pen.beginPath();
+    this.pen.rect(left, top, this.#view.width - left, this.#height - top);
+    this.pen.clip();
+    paint();
+    this.pen.restore();
+  };
+
+  /** @type {(colour: string, x: number, y: number, width: number, height: number) => void} */
+  #box = (colour, x, y, width, height) => {
+    this.pen.fillStyle = this.#colour(colour);
+    this.pen.fillRect(x, y, width, height);
+  };
+
+  /** @param {Row} row */
+  #paintBackground(row) {
+    const top = this.#y(row.top);
+    const heads = row.lane.kind === "process";
+    if (row === this.#view.row || heads)
+      this.#box(row === this.#view.row ? "chosen" : "panel", 0, top, this.#view.width, row.height);
+    if (heads) this.#box("line", 0, top, this.#view.width, 1);
+  }
+
+  #paintAxis() {
+    const { begin, end, width } = this.#view;
+    const { zero, failures } = this.report;
+    const least = ((end - begin) * 90) / Math.max(90, width - LABEL_WIDTH);
+    const decade = 10 ** Math.floor(Math.log10(least));
+    const step = decade * ([1, 2, 5].find((factor) => factor * decade >= least) ?? 10);
+    const first = Math.ceil((begin - zero) / step);
+    for (let tick = 0; tick <= (end - begin) / step; tick++) {
+      const offset = (first + tick) * step;
+      const x = Math.round(this.x(zero + offset));
+      this.#box("thread", x, AXIS_HEIGHT - 6, 1, this.#height);
+      this.pen.fillStyle = this.#colour("quiet");
+      this.pen.fillText((offset > 0 ? "+" : "") + formatDuration(offset, step), x + 4, AXIS_HEIGHT / 2);
+    }
+    for (const failure of failures) this.#box("alarm", Math.round(this.x(failure.begin)), 0, 1, this.#height);
+  }
+
+  /**
+   * Where a mark begins and ends on the screen, kept within reach of it.
+   * @param {Mark} mark
+   */
+  #extent(mark) {
+    const clamp = (/** @type {number} */ x) => Math.max(LABEL_WIDTH - 20, Math.min(this.#view.width + 20, x));
+    return [clamp(this.x(mark.begin)), clamp(this.x(mark.end))];
+  }
+
+  /** @param {Mark} mark */
+  #inView(mark) {
+    return mark.end >= this.#view.begin && mark.begin <= this.#view.end;
+  }
+
+  /** @param {Row} row */
+  #paintRow(row) {
+    const { life, kind, samples } = row.lane;
+    if (life && this.#inView(life)) {
+      const [left, right] = this.#extent(life);
+      const height = kind === "process" ? 6 : 14;
+      this.#box(kind, left, this.#y(row.top + (LINE_HEIGHT - height) / 2), Math.max(1, right - left), height);
+    }
+    if (samples.length > 0) this.#paintCounter(row);
+
+    const marks = row.marks.filter((mark) => prominence(mark) === 0 && this.#inView(mark));
+    let [lastRight, lastY] = [0, 0];
+    marks.forEach((mark, index) => {
+      const [left, right] = this.#extent(mark);
+      const y = this.#y(this.rows.middleOf(mark));
+      if (right < lastRight && y === lastY) return;
+      [lastRight, lastY] = [Math.max(right, left + 1), y];
+      this.pen.fillStyle = this.#colourOf(mark);
+      this.pen.fillRect(left - 1, y - 7, Math.max(2, right - left), 14);
+      const next = index + 1 < marks.length ? this.x(marks[index + 1].begin) : this.#view.width;
+      if (right - left > 60) this.#words(mark.name, "page", Math.max(left, LABEL_WIDTH) + 3, y, right);
+      else if (next - right > 50) this.#wordsBeside(row, mark, right + 5, y, next);
+    });
+  }
+
+  /** @type {(row: Row, mark: Mark, left: number, y: number, right: number) => void} */
+  #wordsBeside = (row, mark, left, y, right) => {
+    const inTheWay = row.marks.find((other) => prominence(other) > 0 && this.x(other.begin) > left - 90);
+    const limit = inTheWay ? Math.min(right, this.x(inTheWay.begin) - 10) : right;
+    if (limit - left > 40) this.#words(mark.name, "text", left, y, limit);
+  };
+
+  /** @type {(text: string, colour: string, left: number, y: number, right: number) => void} */
+  #words = (text, colour, left, y, right) => {
+    const fits = Math.floor((text.length * (right - left - 4)) / this.pen.measureText(text).width);
+    this.pen.fillStyle = this.#colour(colour);
+    this.pen.fillText(fits >= text.length ? text : `${text.slice(0, Math.max(0, fits - 2))}…`, left, y + 1);
+  };
+
+  /** @param {Row} row */
+  #paintCounter({ lane, top }) {
+    const most = lane.samples.reduce((largest, { value }) => Math.max(largest, value), 1);
+    const bottom = this.#y(top + LINE_HEIGHT - 2);
+    let left = LABEL_WIDTH;
+    let peak = 0;
+    lane.samples.forEach(({ time, value }, index) => {
+      const until = lane.samples[index + 1]?.time ?? lane.process?.life?.end ?? time;
+      if (until < this.#view.begin || time > this.#view.end) return;
+      left = Math.max(left, Math.floor(this.x(time)));
+      peak = Math.max(peak, value);
+      const right = Math.min(this.#view.width, Math.ceil(this.x(until)));
+      if (right <= left) return;
+      const height = Math.ceil((peak / most) * (LINE_HEIGHT - 4));
+      this.#box("process", left, bottom - height, right - left, height);
+      if (right - left > 50 && value > 0) this.#words(formatCount(lane, value), "text", left + 3, bottom - 8, right);
+      [left, peak] = [right, 0];
+    });
+  }
+
+  #paintArrows() {
+    const { begin, end, mark } = this.#view;
+    let left = MOST_ARROWS;
+    for (const { from, to } of this.report.arrows) {
+      if (to.begin < begin || from.begin > end) continue;
+      const stressed = from === mark || to === mark || from.category === "evidence";
+      if (!stressed && left <= 0) continue;
+      const [fromY, toY] = [from, to].map((each) => this.#y(this.rows.middleOf(each)));
+      if (Math.max(fromY, toY) < 0 || Math.min(fromY, toY) > this.#height) continue;
+      left--;
+      this.pen.strokeStyle = this.pen.fillStyle = this.#colourOf(from);
+      this.pen.globalAlpha = stressed ? 1 : 0.55;
+      this.pen.lineWidth = stressed ? 1.5 : 1;
+      this.#arrow(this.#extent(from)[0], fromY, this.#extent(to)[0], toY);
+    }
+    this.pen.globalAlpha = 1;
+  }
+
+  /** @type {(fromX: number, fromY: number, toX: number, toY: number) => void} */
+  #arrow = (fromX, fromY, toX, toY) => {
+    const { pen } = this;
+    const bend = Math.max(14, (toX - fromX) / 2);
+    pen.beginPath();
+    pen.moveTo(fromX, fromY);
+    pen.bezierCurveTo(Math.min(fromX + bend, toX - 14), fromY, toX - bend, toY, toX - 5, toY);
+    pen.stroke();
+    pen.beginPath();
+    pen.moveTo(toX, toY);
+    pen.lineTo(toX - 6, toY - 3.5);
+    pen.lineTo(toX - 6, toY + 3.5);
+    pen.fill();
+  };
+
+  /** @param {Row} row */
+  #paintProminent(row) {
+    const { pen } = this;
+    const marks = row.marks.filter((mark) => prominence(mark) > 0 && this.#inView(mark));
+    marks.sort((a, b) => prominence(a) - prominence(b));
+    let lastX = -Infinity;
+    marks.forEach((mark, index) => {
+      const [x, right] = this.#extent(mark);
+      const y = this.#y(this.rows.middleOf(mark));
+      if (prominence(mark) === 1 && right - lastX < 2) return;
+      lastX = right;
+      pen.fillStyle = this.#colourOf(mark);
+      if (mark.category === "incident") return this.#paintFlag(mark.name, x, y);
+      if (mark.category === "evidence") {
+        pen.beginPath();
+        pen.arc(x, y, 8.5, 0, 2 * Math.PI);
+        pen.fill();
+        const badge = String(mark.badge);
+        return this.#words(badge, "page", x - pen.measureText(badge).width / 2, y, Infinity);
+      }
+      pen.fillRect(x - 2, y - 8, Math.max(4, right - x), 16);
+      const next = marks[index + 1] ? this.x(marks[index + 1].begin) - 8 : this.#view.width;
+      if (right - x > 60) this.#words(mark.name, "page", Math.max(x, LABEL_WIDTH) + 3, y, right);
+      else if (next - right > 50) this.#words(mark.name, "alarm", right + 6, y, next);
+    });
+  }
+
+  /** @type {(name: string, x: number, y: number) => void} */
+  #paintFlag = (name, x, y) => {
+    const { pen } = this;
+    pen.font = `bold ${FONT}`;
+    const width = pen.measureText(name).width + 14;
+    const left = x + width > this.#view.width ? x - width : x;
+    pen.fillRect(left, y - 9, width, 18);
+    this.#words(name, "page", left + 7, y, Infinity);
+    pen.font = FONT;
+  };
+
+  /** @param {Mark} mark */
+  #paintChoice(mark) {
+    if (!this.#inView(mark) || mark.category === "incident") return;
+    const [left, right] = this.#extent(mark);
+    const margin = mark.category === "evidence" ? 10 : 4;
+    this.pen.strokeStyle = this.#colour("text");
+    this.pen.lineWidth = 2;
+    this.pen.strokeRect(left - margin, this.#y(this.rows.middleOf(mark)) - 10, right - left + 2 * margin, 20);
+  }
+}

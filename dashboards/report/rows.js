@@ -1,0 +1,108 @@
+// The order and the place of the timeline's rows.
+import { laneTitle } from "./data.js";
+
+/** @import {Lane, Mark, Report} from "./data.js" */
+
+/**
+ * @typedef {object} Row
+ * @property {Lane} lane
+ * @property {string} title
+ * @property {number} index
+ * @property {number} top
+ * @property {number} height
+ * @property {Mark[]} marks In time order.
+ */
+
+export const LINE_HEIGHT = 20;
+const MOST_LINES = 6;
+const KIND_ORDER = ["overview", "process", "thread", "cuda", "bytes", "counter"];
+
+/**
+ * Those that failed come first, each followed by the processes in its evidence. The rest go by job and rank.
+ * @param {Report} report
+ */
+function orderProcesses(report) {
+  const involved = report.failures.flatMap((failure) => [failure, ...(failure.linked ?? [])]);
+  const rest = report.lanes.filter((lane) => lane.kind === "process");
+  const compare = new Intl.Collator("en", { numeric: true }).compare;
+  const group = (/** @type {Lane} */ { facts }) => (facts?.host ? `${facts.job} ${facts.rank} ${facts.host}` : "");
+  rest.sort((a, b) => compare(group(a), group(b)));
+  return new Set([undefined, ...involved.map((mark) => mark.lane.process), ...rest]);
+}
+
+export class Rows {
+  /** @param {Report} report */
+  constructor(report) {
+    /** @type {Row[]} */
+    this.all = [];
+    /** @type {Map<Lane, Row>} */
+    this.ofLane = new Map();
+    /** @type {Map<Mark, number>} The line within its row, of a mark that overlaps others. */
+    this.lines = new Map();
+    this.height = 0;
+
+    const lanesOf = Map.groupBy(report.lanes, (lane) => lane.process);
+    const rankOf = (/** @type {Lane} */ lane) =>
+      KIND_ORDER.indexOf(lane.kind) - (lane.marks.some(({ category }) => category === "incident") ? 0.5 : 0);
+    for (const process of orderProcesses(report)) {
+      const lanes = (lanesOf.get(process) ?? []).map((lane) => ({ lane, rank: rankOf(lane) }));
+      lanes.sort((a, b) => a.rank - b.rank);
+      const merged = Map.groupBy(
+        lanes.map(({ lane }) => lane),
+        (lane) => (lane.kind === "cuda" || lane.kind === "overview" ? lane.name : lane),
+      );
+      for (const same of merged.values()) this.#add(same);
+    }
+  }
+
+  /** @param {Lane[]} lanes */
+  #add(lanes) {
+    const marks = lanes.flatMap((lane) => lane.marks).sort((a, b) => a.begin - b.begin);
+    const busyUntil = [-Infinity];
+    for (const mark of lanes.length > 1 ? marks : []) {
+      const free = busyUntil.findIndex((end) => end <= mark.begin);
+      const line = free < 0 ? Math.min(busyUntil.length, MOST_LINES - 1) : free;
+      busyUntil[line] = mark.end;
+      if (line > 0) this.lines.set(mark, line);
+    }
+    const height = busyUntil.length * LINE_HEIGHT;
+    const row = { lane: lanes[0], title: laneTitle(lanes[0]), index: this.all.length, top: this.height, height, marks };
+    for (const lane of lanes) this.ofLane.set(lane, row);
+    this.all.push(row);
+    this.height += height;
+  }
+
+  /**
+   * The rows that reach into this stretch.
+   * @param {number} top
+   * @param {number} bottom
+   */
+  between(top, bottom) {
+    const first = firstWhere(this.all, (row) => row.top + row.height > top);
+    return this.all.slice(
+      first,
+      firstWhere(this.all, (row) => row.top > bottom),
+    );
+  }
+
+  /** @param {Mark} mark */
+  middleOf(mark) {
+    return (this.ofLane.get(mark.lane)?.top ?? 0) + ((this.lines.get(mark) ?? 0) + 0.5) * LINE_HEIGHT;
+  }
+}
+
+/**
+ * The index of the first item that passes a test which all later ones pass too.
+ * @template Item
+ * @param {Item[]} items
+ * @param {(item: Item) => boolean} test
+ */
+export function firstWhere(items, test) {
+  let [low, high] = [0, items.length];
+  while (low < high) {
+    const middle = (low + high) >> 1;
+    if (test(items[middle])) high = middle;
+    else low = middle + 1;
+  }
+  return low;
+}

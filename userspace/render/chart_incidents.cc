@@ -1,0 +1,158 @@
+#include "render/chart_incidents.h"
+
+#include <fmt/core.h>
+
+#include "base/text.h"
+#include "render/text.h"
+#include "render/text_cuda.h"
+#include "render/text_fault.h"
+#include "render/text_findings.h"
+#include "render/text_jobs.h"
+#include "render/text_stack.h"
+#include "render/text_threads.h"
+#include "timeline/cuda_view.h"
+
+namespace tracegpu {
+namespace {
+
+constexpr std::size_t folded_lines = 24;
+
+std::vector<std::string> lines_of(const Page& page) {
+  std::vector<std::string> lines;
+  for (const std::string_view line : split(page.text(), '\n')) {
+    if (!line.empty()) lines.emplace_back(line.substr(line.starts_with("  ") ? 2 : 0));
+  }
+  return lines;
+}
+
+void add_stack(std::vector<Detail>& details, const Stack* stack) {
+  if (stack == nullptr || stack->frames.empty()) return;
+  for (const bool all : {false, true}) {
+    Page page({.all = all});
+    write_stack(page, *stack, folded_lines);
+    details.push_back({all ? "whole stack" : "stack", lines_of(page)});
+  }
+}
+
+void draw_state(ChartLanes& lanes, const Process& process, const ThreadView& view, Time time, Detail moment) {
+  Mark mark{.lane = lanes.lane_of(process, *view.thread),
+            .category = "state",
+            .name = activity_of(view),
+            .begin = lanes.when(time),
+            .details = {std::move(moment)}};
+  if (const CudaCall* call = view_cuda_thread(process, view.thread->tid, time, view.stack).in_flight)
+    mark.details.push_back({"inside", describe(*call)});
+  if (view.stack_delay) mark.details.push_back({"stack copied", format_duration(*view.stack_delay) + " later"});
+  add_stack(mark.details, view.stack);
+  lanes.draw(std::move(mark));
+}
+
+std::vector<Detail> details_of(const Timeline& timeline, const Incident& incident) {
+  std::vector<Detail> details;
+  if (incident.findings.empty()) details.push_back({"cause", "not known: no rule explains this"});
+  for (const Finding& finding : incident.findings) {
+    const std::size_t place = &finding - incident.findings.data();
+    const std::string suffix = place == 0 ? "" : fmt::format(" {}", place + 1);
+    details.push_back({"cause" + suffix, finding.summary});
+    details.push_back({"confidence" + suffix, std::string(confidence_name(finding.confidence))});
+    details.push_back({"evidence" + suffix, finding.evidence});
+    details.push_back({"finding" + suffix, finding.id});
+    details.push_back({"fix" + suffix, finding.advice});
+  }
+  Page fault({});
+  if (incident.signal != 0) write_fault(fault, timeline, incident);
+  if (incident.ruin != nullptr) write_cuda_error(fault, timeline, incident);
+  details.push_back({"fault", lines_of(fault)});
+  return details;
+}
+
+// Returns the arrows that lead from them.
+std::vector<ArrowId> draw_evidence(ChartLanes& lanes, const Timeline& timeline, const Incident& incident,
+                                   const Citations& citations, const std::string& anchor) {
+  std::vector<ArrowId> arrows;
+  for (std::size_t finding = 0; finding < incident.findings.size(); finding++) {
+    const auto& evidence = incident.findings[finding].evidence;
+    for (std::size_t piece = 0; piece < evidence.size(); piece++) {
+      const auto cited = citations.find(evidence[piece]);
+      if (cited == citations.end()) continue;
+      const auto& [pid, tid, time, stack] = cited->second;
+      Mark mark{.lane = lanes.lane_at(pid, tid, time).value_or(lanes.lane_of(*incident.process)),
+                .category = "evidence",
+                .name = evidence[piece],
+                .begin = lanes.when(time),
+                .details = {{"evidence for", incident.findings[finding].summary}},
+                .anchor = evidence_anchor(anchor, finding, piece)};
+      if (time < timeline.header().started) mark.details.push_back({"happened", "before the trace began"});
+      add_stack(mark.details, timeline.stack(stack));
+      if (time <= incident.time)
+        mark.arrows = {arrows.emplace_back(id_of<ArrowId>(std::hash<std::string>()(mark.anchor)))};
+      lanes.draw(std::move(mark));
+    }
+  }
+  return arrows;
+}
+
+}  // namespace
+
+std::string incident_anchor(std::size_t recording, std::size_t incident) {
+  return fmt::format("incident-{}-{}", recording, incident);
+}
+
+std::string evidence_anchor(const std::string& incident_anchor, std::size_t finding, std::size_t evidence) {
+  return fmt::format("{}-evidence-{}-{}", incident_anchor, finding, evidence);
+}
+
+void draw_incident(ChartLanes& lanes, const Timeline& timeline, const Incident& incident, const Citations& citations,
+                   const std::string& anchor, WallTime since) {
+  const Process& process = *incident.process;
+  const std::vector<ThreadView> threads = view_threads(timeline, incident);
+  for (const ThreadView& view : threads) draw_state(lanes, process, view, incident.time, {"at", title_of(incident)});
+
+  const Thread* thread =
+      incident.thread != nullptr ? incident.thread : process.thread(leader_of(process.pid()), incident.time);
+  Mark marker{.lane = thread != nullptr ? lanes.lane_of(process, *thread) : lanes.lane_of(process),
+              .category = "incident",
+              .name = name_of(incident),
+              .begin = lanes.when(incident.time),
+              .details = details_of(timeline, incident),
+              .arrows = draw_evidence(lanes, timeline, incident, citations, anchor),
+              .anchor = anchor};
+  if (!threads.empty() && threads[0].thread == thread) add_stack(marker.details, threads[0].stack);
+
+  // An instant has no room for words, and a crash is near the end. So the summary spans the time that led up to it.
+  const auto pointer = id_of<ArrowId>(std::hash<std::string>()(anchor));
+  lanes.draw({.lane = lanes.overview("Incidents", number(pointer)),
+              .category = "summary",
+              .name = fmt::format("{}. {}", title_of(incident), cause_of(incident)),
+              .begin = std::min(since, marker.begin),
+              .end = marker.begin,
+              .details = marker.details,
+              .arrows = {pointer}});
+  marker.arrows.push_back(pointer);
+  lanes.draw(std::move(marker));
+}
+
+void draw_living_threads(ChartLanes& lanes, const Timeline& timeline) {
+  for (const auto& [key, process] : timeline.processes()) {
+    if (process.exit) continue;
+    for (const ThreadView& view : view_living_threads(timeline, process))
+      draw_state(lanes, process, view, timeline.now(), {"at", "the end of the trace"});
+  }
+}
+
+void draw_first_failures(Canvas& canvas, const std::vector<JobRanks>& jobs) {
+  for (std::size_t i = 0; i < jobs.size() && jobs[i].failed > 0; i++) {
+    const Rank& first = jobs[i].ranks[0];
+    const WallTime since = std::min(first.recorded_from, first.failure->time);
+    const auto lane = id_of<LaneId>(LaneKind::overview, i);
+    canvas.describe({.id = lane, .name = "First failure", .since = since});
+    canvas.draw({.lane = lane,
+                 .category = "summary",
+                 .name = verdict_on(jobs[i]),
+                 .begin = since,
+                 .end = first.failure->time,
+                 .details = {{"job", title_of(jobs[i])}, {"notes", notes_on(jobs[i])}}});
+  }
+}
+
+}  // namespace tracegpu

@@ -1,0 +1,22 @@
+// What the diagnosis adds to a chart: each incident, the events of its evidence, and the state of each thread.
+#pragma once
+
+#include "render/chart_lanes.h"
+#include "timeline/citation.h"
+#include "timeline/ranks.h"
+
+namespace tracegpu {
+
+// The anchors of an incident's marker, and of the event that a piece of its evidence tells of.
+std::string incident_anchor(std::size_t recording, std::size_t incident);
+std::string evidence_anchor(const std::string& incident_anchor, std::size_t finding, std::size_t evidence);
+
+// `since` is where the recording's history begins.
+void draw_incident(ChartLanes& lanes, const Timeline& timeline, const Incident& incident, const Citations& citations,
+                   const std::string& anchor, WallTime since);
+// Where each thread that outlived the trace stood.
+void draw_living_threads(ChartLanes& lanes, const Timeline& timeline);
+// Which rank of each job failed first.
+void draw_first_failures(Canvas& canvas, const std::vector<JobRanks>& jobs);
+
+}  // namespace tracegpu

@@ -1,0 +1,81 @@
+// The lanes of one recording: those of its living processes and threads, kept in step with its timeline.
+#pragma once
+
+#include <map>
+#include <set>
+
+#include "render/canvas.h"
+#include "timeline/incident.h"
+
+namespace tracegpu {
+
+// Where a recording stands among those on a canvas.
+struct Placement {
+  std::size_t recording = 0;
+  bool among_others = false;
+};
+
+enum class Counter { threads, open_descriptors, received_descriptors, device_memory };
+
+class ChartLanes {
+ public:
+  ChartLanes(Canvas& canvas, const Timeline& timeline, Placement placement)
+      : canvas_(canvas), timeline_(timeline), placement_(placement) {}
+
+  // What the trace learnt of an earlier time is shown at its start.
+  WallTime when(Time time) const { return wall_time(timeline_.header(), std::max(time, timeline_.header().started)); }
+  const Process* living(Pid pid) const;
+  std::size_t recording() const { return placement_.recording; }
+
+  LaneId lane_of(const Process& process) const;
+  LaneId lane_of(const Process& process, const Thread& thread) const;
+  // That of the thread with this id at `time`, or else of its process. None if neither is traced.
+  std::optional<LaneId> lane_at(Pid pid, Tid tid, Time time) const;
+  // Names the recording's host, if there are several.
+  LaneId overview(const std::string& name, std::uint64_t row = 0);
+
+  // These open and close lanes until they match the timeline. A lane's life is drawn as it closes, and the arrow of a
+  // lane that opens now will lead to it.
+  void follow(const Process& process, Time time, std::optional<ArrowId> arrow = {});
+  void follow(const Process& process, Tid tid, Time time, std::optional<ArrowId> arrow = {});
+  // Of the processes that the timeline has ended with no event of their own.
+  void close_ended();
+  void finish(const std::vector<Incident>& incidents);
+
+  // Of a living process.
+  std::int64_t counter(Pid pid, Counter which) const;
+  void set_counter(Pid pid, Counter which, Time time, std::int64_t value);
+
+  void draw(Mark mark) { canvas_.draw(std::move(mark)); }
+  void describe(const Lane& lane) { canvas_.describe(lane); }
+  // Draws it, and again on a lane at the top, where it stands out.
+  void warn(const Mark& mark, const Process& process);
+
+ private:
+  struct Life {
+    Lane lane;
+    std::optional<ArrowId> arrow;
+    bool began_unseen = false;
+  };
+
+  struct OpenProcess : Life {
+    ProcessKey key;
+    LaneId parent{};
+    std::map<Tid, Life> threads;
+    std::map<Counter, std::int64_t> counters;
+  };
+
+  OpenProcess& open(const Process& process, Time time);
+  void follow_thread(OpenProcess& owner, const Process& process, Tid tid, Time time, std::optional<ArrowId> arrow);
+  void draw_life(const Life& life, Time end, std::vector<Detail> details);
+  void close(OpenProcess& process, Time time);
+
+  Canvas& canvas_;
+  const Timeline& timeline_;
+  Placement placement_;
+  std::map<Pid, OpenProcess> open_;
+  std::map<ProcessKey, Lane> awaiting_diagnosis_;
+  std::set<LaneId> overviews_;
+};
+
+}  // namespace tracegpu

@@ -1,0 +1,187 @@
+// dashboards/report/data.js describes the data.
+#include "render/html.h"
+
+#include <set>
+
+#include "render/chart_incidents.h"
+#include "render/json_values.h"
+#include "render/text.h"
+#include "render/text_jobs.h"
+#include "render/text_recordings.h"
+
+namespace tracegpu {
+namespace {
+
+constexpr std::string_view page_source =
+#include "report_page.inc"
+    ;
+constexpr std::string_view data_slot = "\"@data@\"";
+
+Json printable_lines(const std::vector<std::string>& lines) { return array_of(lines, printable); }
+
+class ChartJson {
+ public:
+  explicit ChartJson(const HtmlCanvas::Content& content) : content_(content) {
+    for (const Mark& mark : content.marks) origin_ = std::min(origin_, mark.begin);
+    for (const auto& sample : content.samples) origin_ = std::min(origin_, sample.time);
+    if (origin_ == WallTime::max()) origin_ = {};
+    for (const Lane& lane : content.lanes) lanes_.emplace(lane.id, lanes_.size());
+  }
+
+  void add_to(Json& data) {
+    data["origin"] = seconds(origin_.time_since_epoch());
+    data["leftOut"] = content_.left_out;
+    data["lanes"] = array_of(content_.lanes, [&](const Lane& each) { return lane(each); });
+    data["marks"] = array_of(content_.marks, [&](const Mark& each) { return mark(each); });
+    data["samples"] = array_of(content_.samples, [&](const HtmlCanvas::Sample& each) {
+      return Json{index_of(each.lane), (each.time - origin_).count(), each.value};
+    });
+    data["arrows"] = arrows();
+    data["texts"] = std::move(texts_);
+  }
+
+ private:
+  Json index_of(LaneId id) const { return lanes_.contains(id) ? Json(lanes_.at(id)) : Json(); }
+
+  // The stacks of a thousand threads are mostly the same lines.
+  std::size_t text(std::string_view words) {
+    const auto [entry, added] = text_index_.try_emplace(words, texts_.size());
+    if (added) texts_.push_back(printable(words));
+    return entry->second;
+  }
+
+  Json lane(const Lane& lane) const {
+    constexpr const char* kinds[] = {"overview", "process", "thread", "cuda", "counter", "bytes"};
+    Json json{{"kind", kinds[static_cast<std::size_t>(lane.kind)]},
+              {"name", printable(lane.name)},
+              {"process", index_of(lane.process)},
+              {"id", lane.kind == LaneKind::thread ? number(lane.tid) : number(lane.pid)}};
+    if (const auto& facts = lane.facts) {
+      json["facts"] = {{"parent", index_of(facts->parent)},    {"host", printable(facts->host)},
+                       {"job", printable(facts->job_id)},      {"rank", or_null(facts->rank)},
+                       {"command", printable(facts->command)}, {"ending", facts->ending},
+                       {"incident", facts->incident}};
+    }
+    return json;
+  }
+
+  Json detail(const Detail& detail) {
+    const auto value = Overloaded{
+        [](std::int64_t integer) { return Json(std::to_string(integer)); },
+        [&](const std::string& words) { return Json(text(words)); },
+        [&](const std::vector<std::string>& lines) {
+          return array_of(lines, [&](const std::string& line) { return text(line); });
+        },
+    };
+    return Json::array({text(detail.name), std::visit(value, detail.value)});
+  }
+
+  Json mark(const Mark& mark) {
+    return {index_of(mark.lane),
+            text(mark.category),
+            text(mark.name),
+            (mark.begin - origin_).count(),
+            mark.end ? Json((*mark.end - mark.begin).count()) : Json(),
+            array_of(mark.details, [&](const Detail& each) { return detail(each); }),
+            mark.anchor};
+  }
+
+  // Lives come last, so on a tie the earlier in the list is still the one that was drawn first.
+  Json arrows() const {
+    Json pairs = Json::array();
+    std::unordered_map<ArrowId, std::size_t> first_ends;
+    const auto& marks = content_.marks;
+    for (std::size_t i = 0; i < marks.size(); i++) {
+      for (const ArrowId arrow : marks[i].arrows) {
+        const auto [entry, added] = first_ends.try_emplace(arrow, i);
+        const std::size_t other = entry->second;
+        if (!added) pairs.push_back(marks[i].begin < marks[other].begin ? Json{i, other} : Json{other, i});
+      }
+    }
+    return pairs;
+  }
+
+  const HtmlCanvas::Content& content_;
+  WallTime origin_ = WallTime::max();
+  std::unordered_map<LaneId, std::size_t> lanes_;
+  std::unordered_map<std::string_view, std::size_t> text_index_;
+  Json texts_ = Json::array();
+};
+
+Json finding_json(const Incident& incident, std::size_t index, const std::string& anchor) {
+  const Finding& finding = incident.findings[index];
+  Json evidence = Json::array();
+  for (const std::string& words : finding.evidence)
+    evidence.push_back({{"text", printable(words)}, {"anchor", evidence_anchor(anchor, index, evidence.size())}});
+  return {{"id", finding.id},
+          {"confidence", confidence_name(finding.confidence)},
+          {"summary", printable(finding.summary)},
+          {"evidence", std::move(evidence)},
+          {"advice", printable(finding.advice)}};
+}
+
+Json incidents_json(const std::vector<Analysis>& analyses) {
+  std::multimap<WallTime, Json> by_time;
+  for (std::size_t recording = 0; recording < analyses.size(); recording++) {
+    const Header& header = analyses[recording].timeline->header();
+    const auto& incidents = analyses[recording].incidents;
+    for (std::size_t i = 0; i < incidents.size(); i++) {
+      const std::string anchor = incident_anchor(recording, i);
+      Json findings = Json::array();
+      while (findings.size() < incidents[i].findings.size())
+        findings.push_back(finding_json(incidents[i], findings.size(), anchor));
+      const WallTime time = wall_time(header, incidents[i].time);
+      by_time.emplace(time, Json{{"title", printable(title_of(incidents[i]))},
+                                 {"host", printable(header.host)},
+                                 {"time", seconds(time.time_since_epoch())},
+                                 {"anchor", anchor},
+                                 {"findings", std::move(findings)}});
+    }
+  }
+  return array_of(by_time, [](const auto& entry) { return entry.second; });
+}
+
+Json job_json(const JobRanks& job) {
+  return {{"title", printable(title_of(job))},
+          {"verdict", printable(verdict_on(job))},
+          {"failures", printable_lines(failures_of(job))},
+          {"notes", printable_lines(notes_on(job))}};
+}
+
+Json limits_json(const std::vector<Analysis>& analyses) {
+  std::set<std::string> notes;
+  for (const Analysis& analysis : analyses) {
+    for (const std::string& note : limits_of(*analysis.timeline)) notes.insert(printable(note));
+    if (analysis.truncated)
+      notes.insert(printable("The recording of " + analysis.timeline->header().host + " ends before the trace did."));
+  }
+  return notes;
+}
+
+}  // namespace
+
+std::string html_report(HtmlCanvas& canvas, const std::vector<Analysis>& analyses, Duration clock_error, bool all) {
+  Page text({.all = all});
+  write_reports(text, analyses, clock_error);
+  const std::vector<JobRanks> jobs = analyses.size() > 1 ? jobs_in(analyses, clock_error) : std::vector<JobRanks>();
+  Json data{{"text", text.text()},
+            {"incidents", incidents_json(analyses)},
+            {"jobs", array_of(jobs, job_json)},
+            {"limits", limits_json(analyses)}};
+  const HtmlCanvas::Content content = canvas.take();
+  ChartJson(content).add_to(data);
+
+  const std::size_t slot = page_source.find(data_slot);
+  std::string page(page_source.substr(0, slot));
+  // Nothing but a "<" can end the element that holds the data, and JSON has one only inside a string.
+  for (const char c : data.dump(-1, ' ', true, Json::error_handler_t::replace)) {
+    if (c == '<') {
+      page += "\\u003c";
+    } else {
+      page += c;
+    }
+  }
+  return page.append(page_source.substr(slot + data_slot.size()));
+}
+
+}  // namespace tracegpu

@@ -1,0 +1,50 @@
+// Keeps what is drawn for the HTML report, up to a size that a browser handles with ease.
+#pragma once
+
+#include <deque>
+#include <unordered_map>
+
+#include "render/canvas.h"
+
+namespace tracegpu {
+
+class HtmlCanvas final : public Canvas {
+ public:
+  struct Sample {
+    LaneId lane{};
+    WallTime time;
+    std::int64_t value = 0;
+  };
+
+  struct Content {
+    std::vector<Lane> lanes;  // those that hold something, and their processes
+    std::vector<Mark> marks;
+    std::vector<Sample> samples;
+    std::uint64_t left_out = 0;  // the oldest routine marks
+  };
+
+  // Each of the recordings gets an equal share.
+  explicit HtmlCanvas(std::size_t recordings);
+
+  void describe(const Lane& lane) override;
+  void draw(Mark mark) override;
+  void count(LaneId lane, WallTime time, std::int64_t value) override;
+
+  Content take();
+
+ private:
+  struct Share {
+    std::deque<Mark> routine;
+    std::deque<Sample> samples;
+    WallTime cut;  // of the last mark that was left out
+  };
+
+  std::size_t share_size_;
+  std::unordered_map<LaneId, Lane> lanes_;
+  std::vector<Share> shares_;
+  std::vector<Mark> diagnosis_;
+  std::vector<Mark> lives_;
+  std::uint64_t left_out_ = 0;
+};
+
+}  // namespace tracegpu

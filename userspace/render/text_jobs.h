@@ -1,0 +1,20 @@
+// The ranks of each job across its hosts, and which failed first, in words.
+#pragma once
+
+#include "render/page.h"
+#include "timeline/ranks.h"
+
+namespace tracegpu {
+
+// "Job 77: 16 ranks on 2 hosts".
+std::string title_of(const JobRanks& job);
+// One sentence on which rank failed first, or on why that cannot be told.
+std::string verdict_on(const JobRanks& job);
+// What the verdict assumes, and what it could not see.
+std::vector<std::string> notes_on(const JobRanks& job);
+// One line for each rank that failed, in time order.
+std::vector<std::string> failures_of(const JobRanks& job);
+
+void write_jobs(Page& page, const std::vector<JobRanks>& jobs);
+
+}  // namespace tracegpu

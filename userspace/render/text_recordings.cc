@@ -1,0 +1,24 @@
+#include "render/text_recordings.h"
+
+#include "render/text.h"
+#include "render/text_jobs.h"
+
+namespace tracegpu {
+
+void write_reports(Page& page, const std::vector<Analysis>& analyses, Duration clock_error) {
+  const bool several = analyses.size() > 1;
+  if (several) write_jobs(page, jobs_in(analyses, clock_error));
+  std::multimap<WallTime, const Analysis*> by_failure;
+  for (const Analysis& each : analyses) {
+    by_failure.emplace(
+        each.incidents.empty() ? WallTime::max() : wall_time(each.timeline->header(), each.incidents[0].time), &each);
+  }
+  for (const auto& [time, analysis] : by_failure) {
+    page.gap();
+    if (several) page.line("Recorded on " + analysis->timeline->header().host, Style::heading);
+    write_report(page, *analysis->timeline, analysis->incidents);
+    if (analysis->truncated) page.line("Note: The recording ends before the trace did.", Style::quiet);
+  }
+}
+
+}  // namespace tracegpu

@@ -1,0 +1,12 @@
+// The text report on all the recordings that a command was given.
+#pragma once
+
+#include "render/json.h"
+#include "render/page.h"
+
+namespace tracegpu {
+
+// With several, the order in which their ranks failed comes first, and then each recording, the earliest failure first.
+void write_reports(Page& page, const std::vector<Analysis>& analyses, Duration clock_error);
+
+}  // namespace tracegpu
