@@ -34,6 +34,13 @@ gtest_discover_tests(e2e TEST_FILTER -KernelLog.* PROPERTIES TIMEOUT 300 LABELS 
 add_test(NAME PythonLayoutsMatchTheHeaders COMMAND ${PROJECT_SOURCE_DIR}/scripts/python-layouts --check)
 set_tests_properties(PythonLayoutsMatchTheHeaders PROPERTIES LABELS host)
 
+# They need scripts/install-timeline-tools.
+foreach(name export hosts page workloads)
+  add_test(NAME Timeline.${name} COMMAND node ${CMAKE_CURRENT_SOURCE_DIR}/timeline/${name}.test.js)
+  set_tests_properties(Timeline.${name} PROPERTIES TIMEOUT 300 LABELS host
+                       ENVIRONMENT "BUILD_DIR=${PROJECT_BINARY_DIR};CACHE_DIR=${TRACE_GPU_TEST_CUDA}/..")
+endforeach()
+
 foreach(kernel 5.10 6.1 6.12)
   add_test(NAME Linux-${kernel} COMMAND ${PROJECT_SOURCE_DIR}/scripts/vm-run ${kernel}
                                         ${CMAKE_CURRENT_SOURCE_DIR}/e2e/in-guest $<TARGET_FILE:e2e>)

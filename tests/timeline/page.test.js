@@ -1,0 +1,288 @@
+// The HTML report, in Debian's Chromium.
+import assert from "node:assert/strict";
+import fs from "node:fs";
+import path from "node:path";
+import { after } from "node:test";
+import { pathToFileURL } from "node:url";
+
+import { launchChromium } from "./browser.js";
+import { reportOn, succeed, testInFolder, testsDir } from "./harness.js";
+import { MS, Scenario } from "./scenario.js";
+
+const LIGHT_ALARM = [200, 32, 26];
+const DARK_ALARM = [255, 123, 114];
+const LIGHT_TRANSFER = [10, 127, 108];
+
+const browser = await launchChromium();
+after(() => browser.close());
+
+/** Runs `body` on the page of the recordings. It must raise no error, and ask for nothing but itself. */
+function testPage(name, makeRecordings, body, options = {}) {
+  testInFolder(name, async () => {
+    const files = [makeRecordings()].flat();
+    assert.equal(succeed("report", ...files, "--html", "report.html"), "");
+    const url = pathToFileURL(path.resolve("report.html")).href;
+    const page = await browser.newPage({ viewport: { width: 1400, height: 900 }, offline: true, ...options });
+    const [requests, errors] = [[], []];
+    page.on("request", (request) => requests.push(request.url()));
+    page.on("pageerror", (error) => errors.push(error.message));
+    page.on("console", (message) => message.type() === "error" && errors.push(message.text()));
+    page.setDefaultTimeout(20_000);
+    try {
+      await page.goto(url);
+      assert.deepEqual(errors, []);
+      await painted(page);
+      await body(page, files);
+      assert.deepEqual({ requests, errors }, { requests: [url], errors: [] });
+    } finally {
+      await page.close();
+    }
+  });
+}
+
+const painted = (page) =>
+  page.evaluate(() => new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done))));
+const details = (page) => page.locator("#details").innerText();
+const lane = (page, name) => page.getByRole("option", { name });
+
+async function chosenLane(page) {
+  await painted(page);
+  return page.getByRole("option", { selected: true }).textContent();
+}
+
+/** The columns of the timeline that have this colour, at a height on the screen. */
+async function columnsOf(page, colour, y) {
+  await painted(page);
+  return page.locator("#picture").evaluate(
+    (canvas, [colour, y]) => {
+      const box = canvas.getBoundingClientRect();
+      const { data } = canvas.getContext("2d").getImageData(0, y - box.top, canvas.width, 1);
+      const has = (x) => data[4 * x + 3] === 255 && colour.every((part, i) => data[4 * x + i] === part);
+      return [...Array(canvas.width).keys()].filter(has).map((x) => x + box.left);
+    },
+    [colour, Math.round(y)],
+  );
+}
+
+async function topOf(page, name) {
+  return (await lane(page, name).boundingBox()).y;
+}
+
+/** A worker joins a thread that the fork left in its parent. */
+function lostThread({ threads = 2, name = "loader" } = {}) {
+  const job = new Scenario();
+  const descriptor = { thread_pointer: "0x7000", join_word: "0x7010", stack: job.stack("grow_pool") };
+  job
+    .startThread(100, 101, "pool", descriptor)
+    .at(200 * MS)
+    .fork(100, 200);
+  job
+    .at(250 * MS)
+    .pass("fds-sent", 100, 1)
+    .at(270 * MS)
+    .pass("fds-received", 200, 1);
+  const idle = job.stack("wait_for_work", "thread_main");
+  const waiting = Array.from({ length: threads }, (_, i) => [201 + i, name, idle]);
+  job.step = 1000;
+  for (const [tid] of waiting) job.startThread(200, tid, name);
+  job.at(300 * MS).segfault(200, { address: "0x7010", stack: job.stack("join_pool", "main"), waiting, name: "worker" });
+  return job
+    .at(400 * MS)
+    .exit(100, 256, "launcher")
+    .save();
+}
+
+testPage("the finding is on top, with the crash chosen on the timeline", lostThread, async (page, [file]) => {
+  const [{ findings }] = reportOn(file).incidents;
+  assert.equal(await page.locator("h1").innerText(), "SIGSEGV in worker (pid 200)");
+  const top = await page.locator("#findings").innerText();
+  for (const words of [findings[0].summary, ...findings[0].evidence, findings[0].advice])
+    assert.ok(top.includes(words));
+  assert.equal(await chosenLane(page), "worker 200");
+  assert.match(await details(page), /^SIGSEGV.*read of 0x7010.*join_pool/s);
+  assert.ok(
+    (await columnsOf(page, LIGHT_ALARM, (await page.getByRole("option", { selected: true }).boundingBox()).y + 3))
+      .length > 40,
+  );
+});
+
+testPage("a click on a thread shows its state at the fault", lostThread, async (page) => {
+  await lane(page, "loader 202").click();
+  assert.match(await details(page), /^Thread loader 202.*State: waiting in futex.*wait_for_work.*thread_main/s);
+  await lane(page, "pool 101").click();
+  assert.match(await details(page), /^Thread pool 101.*alive at the incident/s);
+});
+
+testPage("a click on evidence shows that event", lostThread, async (page) => {
+  const evidence = (name) => page.locator("#findings").getByRole("button", { name });
+  await evidence("started thread 101").click();
+  assert.equal(await chosenLane(page), "pool 101");
+  assert.match(await details(page), /297 ms before the incident.*grow_pool/s);
+  await evidence("It was forked").click();
+  assert.equal(await chosenLane(page), "launcher 100");
+  assert.match(await details(page), /100 ms before the incident/);
+  await evidence("The fault address").click();
+  assert.match(await details(page), /^SIGSEGV/);
+});
+
+testPage("it zooms and pans, and a click on an event leads along its arrow", lostThread, async (page) => {
+  const y = (await page.getByRole("option", { selected: true }).boundingBox()).y + 4;
+  const receipt = async () => (await columnsOf(page, LIGHT_TRANSFER, y))[0];
+  const [crash] = await columnsOf(page, LIGHT_ALARM, y);
+  const first = await receipt();
+  await page.getByRole("button", { name: "Zoom in" }).click();
+  const zoomed = await receipt();
+  assert.ok(Math.abs(crash - zoomed - 2 * (crash - first)) <= 3, `${crash} ${first} ${zoomed}`);
+  await page.mouse.move(600, y);
+  await page.mouse.down();
+  await page.mouse.move(550, y);
+  await page.mouse.up();
+  assert.ok(Math.abs((await receipt()) - (zoomed - 50)) <= 1);
+
+  await page.mouse.click(await receipt(), y + 6);
+  assert.match(await details(page), /^receive 1 descriptor.*fd 5: memfd:1/s);
+  await page.locator("#details").getByRole("button", { name: "send 1 descriptor" }).click();
+  assert.equal(await chosenLane(page), "launcher 100");
+});
+
+testPage("the keyboard reaches the evidence, the lanes and their events", lostThread, async (page) => {
+  const tabTo = async (locator) => {
+    for (let tabs = 0; !(await locator.evaluate((wanted) => wanted === document.activeElement)); tabs++) {
+      assert.ok(tabs < 20);
+      await page.keyboard.press("Tab");
+    }
+  };
+  await tabTo(page.locator("#findings").getByRole("button", { name: "started thread 101" }));
+  await page.keyboard.press("Enter");
+  assert.equal(await chosenLane(page), "pool 101");
+  await tabTo(page.getByRole("listbox"));
+  await page.keyboard.press("ArrowUp");
+  await page.keyboard.press("ArrowRight");
+  assert.match(await details(page), /^start thread.*Thread launcher 100/s);
+  await page.keyboard.press("f");
+  await page.keyboard.press("ArrowDown");
+  assert.match(await details(page), /^Thread loader 201.*waiting in futex/s);
+});
+
+testPage("the process tree nests, and equal stacks are folded", lostThread, async (page) => {
+  await page.locator("#tree li li").getByRole("button", { name: "worker 200" }).click();
+  assert.match(await details(page), /^Process worker 200.*SIGSEGV/s);
+  assert.deepEqual(await page.locator("#stacks > details > summary strong").allTextContents(), [
+    "Thread worker 200: crashed ",
+    "2 threads: waiting in futex ",
+  ]);
+  await page.getByText("2 threads: waiting").first().click();
+  await page.locator("#stacks").getByText("wait_for_work").waitFor();
+});
+
+testPage(
+  "the button copies the text report",
+  lostThread,
+  async (page, files) => {
+    await page.getByRole("button", { name: "Copy the text report" }).click();
+    await page.getByText("Copied.").waitFor();
+    assert.equal(await page.evaluate(() => navigator.clipboard.readText()), succeed("report", ...files));
+  },
+  { permissions: ["clipboard-read", "clipboard-write"] },
+);
+
+testPage(
+  "it follows the system's dark theme until it is switched",
+  lostThread,
+  async (page) => {
+    const look = async (alarm) => [
+      await page.evaluate(() => getComputedStyle(document.body).backgroundColor),
+      (await columnsOf(page, alarm, (await topOf(page, "pool 101")) + 1)).length,
+    ];
+    assert.deepEqual(await look(DARK_ALARM), ["rgb(20, 23, 28)", 1]);
+    await page.getByRole("button", { name: "Light or dark" }).click();
+    assert.deepEqual(await look(LIGHT_ALARM), ["rgb(255, 255, 255)", 1]);
+  },
+  { colorScheme: "dark" },
+);
+
+for (const name of ["</script><b>", "<!--<script>", '"@data@" <img src=x>']) {
+  testPage(
+    `a thread named ${name} stays text`,
+    () => lostThread({ threads: 1, name }),
+    async (page) => {
+      await lane(page, `${name} 201`).click();
+      for (const part of ["#details", "#stacks", "#text"])
+        assert.ok((await page.locator(part).textContent()).includes(name), part);
+      assert.equal(await page.locator("b, img").count(), 0);
+      assert.equal(await page.locator("script").count(), 2);
+    },
+  );
+}
+
+testPage(
+  "of 1,000 threads, only those in view are in the document, and the last can be reached",
+  () => lostThread({ threads: 1000 }),
+  async (page) => {
+    await page.getByRole("listbox").focus();
+    await page.keyboard.press("End");
+    await lane(page, "loader 1200").click();
+    assert.match(await details(page), /^Thread loader 1200.*waiting in futex/s);
+    assert.ok((await page.locator("body *").count()) < 400);
+    assert.ok(fs.statSync("report.html").size < 1e6);
+  },
+);
+
+testPage(
+  "with several hosts, the first failure is above the incidents",
+  () =>
+    [0, 1].map((i) =>
+      new Scenario({ host: `node${i}` })
+        .startRank(200, i)
+        .at((500 - 400 * i) * MS)
+        .segfault(200)
+        .save(),
+    ),
+  async (page) => {
+    assert.match(
+      await page.locator("#findings").innerText(),
+      /^Job 77.*First to fail: rank 1 on node1.*rank 1, job 77.*rank 0, job 77/s,
+    );
+    assert.deepEqual(await page.getByRole("option", { name: "rank" }).allTextContents(), [
+      "rank 1 · python 200 · node1 · job 77",
+      "rank 0 · python 200 · node0 · job 77",
+    ]);
+  },
+);
+
+testPage(
+  "a recording with no incident has a page too",
+  () => new Scenario().save(),
+  async (page) => {
+    assert.equal(await page.locator("h1").innerText(), "No incident was recorded.");
+    await lane(page, "launcher 100").last().click();
+    assert.match(await details(page), /There was no incident/);
+  },
+);
+
+testPage(
+  "a recording with too many events says how many are left out",
+  () => {
+    const job = new Scenario({ step: 1000 });
+    for (let i = 0; i < 100_010; i++) job.add("signal", 100, 100, { number: 14, code: 128 });
+    return job.segfault(100).save();
+  },
+  async (page) => {
+    assert.match(await page.locator("#findings").innerText(), /^SIGSEGV.*leaves out the 11 oldest routine events/s);
+  },
+);
+
+testPage(
+  "a real recording has lanes for its CUDA streams",
+  () => `${testsDir}/recordings/format-1.tgpu`,
+  async (page, files) => {
+    const { incidents } = reportOn(...files);
+    assert.match(await page.locator("h1").innerText(), new RegExp(`pid ${incidents[0].pid}`));
+    await lane(page, /^CUDA stream .* \(host-side times\)/)
+      .first()
+      .click();
+    await page.keyboard.press("ArrowRight");
+    assert.match(await details(page), /^cuStreamCreate/);
+  },
+  { viewport: { width: 1400, height: 2400 } },
+);
