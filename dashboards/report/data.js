@@ -109,6 +109,15 @@ export class Report {
   }
 
   /**
+   * What a thread was doing, if this mark says. An incident's marker does for its own thread.
+   * @param {Mark} mark
+   */
+  stateIn(mark) {
+    if (mark.category !== "state" && mark.category !== "incident") return undefined;
+    return this.detailsOf(mark).get("state")?.toString();
+  }
+
+  /**
    * @param {Mark} mark
    * @returns {Map<string, string | string[]>}
    */

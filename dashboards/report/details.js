@@ -6,8 +6,8 @@ import { element, fold, link, someOf } from "./dom.js";
 /** @import {Row} from "./rows.js" */
 /** @typedef {{mark: (mark: Mark) => void, lane: (lane: Lane) => void}} Go Shows something on the timeline. */
 
-// The findings are at the top of the page already.
-const SAID_ABOVE = /^(cause|confidence|evidence|finding|fix)( \d+)?$/;
+// The findings are at the top of the page already, and a state is a heading.
+const SAID_ABOVE = /^(cause|confidence|evidence|finding|fix|state)( \d+)?$/;
 
 /** @param {string} line A function, two spaces or more, and its place. */
 function frameOf(line) {
@@ -59,7 +59,8 @@ function factsOf(report, mark) {
 /** @type {(report: Report, mark: Mark, go: Go) => HTMLElement[]} */
 const linksOf = (report, { linked = [] }, go) => {
   const linkTo = (/** @type {Mark} */ other) => {
-    const text = other === other.lane.life ? laneTitle(other.lane) : `${other.name} (${laneTitle(other.lane)})`;
+    const where = laneTitle(other.lane);
+    const text = other === other.lane.life ? where : other.badge ? other.name : `${other.name} (${where})`;
     return element(
       "p",
       "",
@@ -114,8 +115,8 @@ const describeRow = (report, { lane, marks }, go) => {
   } else {
     parts[1].append(`${marks.length} on this lane. Click one, or use the left and right arrows.`);
   }
-  const states = marks.filter(({ category }) => category === "state");
-  for (const state of states) parts.push(element("h3", "", `State: ${state.name}`), factsOf(report, state));
+  const states = marks.filter((mark) => report.stateIn(mark));
+  for (const state of states) parts.push(element("h3", "", `State: ${report.stateIn(state)}`), factsOf(report, state));
   if (!life) return parts;
   if (lane.kind === "process") parts.push(factsOf(report, life));
   else if (states.length === 0) parts.push(element("p", "", whyNoState(report, life)));

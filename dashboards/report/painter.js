@@ -100,6 +100,7 @@ export class Painter {
     this.#clipped(LABEL_WIDTH, 0, () => this.#paintAxis());
     this.#clipped(LABEL_WIDTH, AXIS_HEIGHT, () => {
       for (const row of visible) this.#paintRow(row);
+      for (const { begin } of this.report.failures) this.#box("alarm", Math.round(this.x(begin)), 0, 1, this.#height);
       this.#paintArrows();
       for (const row of visible) this.#paintProminent(row);
       if (view.mark) this.#paintChoice(view.mark);
@@ -137,7 +138,7 @@ export class Painter {
 
   #paintAxis() {
     const { begin, end, width } = this.#view;
-    const { zero, failures } = this.report;
+    const { zero } = this.report;
     const least = ((end - begin) * 90) / Math.max(90, width - LABEL_WIDTH);
     const decade = 10 ** Math.floor(Math.log10(least));
     const step = decade * ([1, 2, 5].find((factor) => factor * decade >= least) ?? 10);
@@ -149,7 +150,6 @@ export class Painter {
       this.pen.fillStyle = this.#colour("quiet");
       this.pen.fillText((offset > 0 ? "+" : "") + formatDuration(offset, step), x + 4, AXIS_HEIGHT / 2);
     }
-    for (const failure of failures) this.#box("alarm", Math.round(this.x(failure.begin)), 0, 1, this.#height);
   }
 
   /**

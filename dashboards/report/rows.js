@@ -18,16 +18,21 @@ const MOST_LINES = 6;
 const KIND_ORDER = ["overview", "process", "thread", "cuda", "bytes", "counter"];
 
 /**
- * Those that failed come first, each followed by the processes in its evidence. The rest go by job and rank.
+ * Those that failed come first, each followed by the processes in its evidence. The rest go by job and rank, and those
+ * that were alive at the first incident before the others.
  * @param {Report} report
  */
 function orderProcesses(report) {
   const involved = report.failures.flatMap((failure) => [failure, ...(failure.linked ?? [])]);
+  const senders = report.arrows
+    .filter(({ from, to }) => from.category === "transfer" && to.category === "fd-loss")
+    .map(({ from }) => from);
   const rest = report.lanes.filter((lane) => lane.kind === "process");
   const compare = new Intl.Collator("en", { numeric: true }).compare;
   const group = (/** @type {Lane} */ { facts }) => (facts?.host ? `${facts.job} ${facts.rank} ${facts.host}` : "");
-  rest.sort((a, b) => compare(group(a), group(b)));
-  return new Set([undefined, ...involved.map((mark) => mark.lane.process), ...rest]);
+  const wasGone = (/** @type {Lane} */ { life }) => Number(!life || life.end < report.zero);
+  rest.sort((a, b) => compare(group(a), group(b)) || wasGone(a) - wasGone(b));
+  return new Set([undefined, ...[...involved, ...senders].map((mark) => mark.lane.process), ...rest]);
 }
 
 export class Rows {

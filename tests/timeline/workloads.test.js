@@ -62,7 +62,7 @@ function assertIncident({ incidents: [incident] }, name = incident.signal) {
   assert.deepEqual(argumentsOf(marker, "evidence"), best?.evidence ?? []);
   assert.match(column(`select name from process where pid = ${incident.pid}`)[0], new RegExp(`^!! ${name}: `));
 
-  const atIncident = `category = 'state' and ts = (select ts from mark where ${marker})`;
+  const atIncident = `extract_arg(arg_set_id, 'debug.state') is not null and ts = (select ts from mark where ${marker})`;
   assertSameRows(
     rows(`select tid from mark where ${atIncident}`),
     incident.threads.map(({ tid }) => [tid]),
@@ -155,7 +155,7 @@ for (const recorder of ["cupti", "uprobes"]) {
     const calls = traced.events.flatMap((event) => (event.event === "cuda-call" ? event : (event.recent ?? [])));
     const distinct = new Set(calls.map(({ tid, began }) => `${tid} ${began}`));
     assert.deepEqual(column("select count(*) from mark where track like 'CUDA %'"), [distinct.size]);
-    assert.match(argumentsOf(`category = 'state' and tid = ${tid}`, "inside")[0], /^cuLaunchKernel/);
+    assert.match(argumentsOf("category = 'incident'", "inside")[0], /^cuLaunchKernel/);
   });
 }
 

@@ -1,6 +1,8 @@
 // trace-gpu export
 #include <fmt/core.h>
 
+#include <future>
+
 #include "cli/console.h"
 #include "cli/input_files.h"
 #include "cli/options.h"
@@ -8,6 +10,31 @@
 #include "recording/reader.h"
 
 namespace tracegpu {
+namespace {
+
+// Decoding takes about as long as drawing, so another thread decodes the next batch meanwhile.
+void add_events(RecordingReader& reader, PerfettoExport& trace) {
+  constexpr std::size_t batch_size = 2048;
+  const auto read_into = [&reader](std::vector<Event> batch) {
+    batch.clear();
+    while (batch.size() < batch_size) {
+      std::optional<Event> event = reader.next();
+      if (!event) break;
+      batch.push_back(std::move(*event));
+    }
+    return batch;
+  };
+  std::vector<Event> spare;
+  std::vector<Event> batch = read_into({});
+  while (batch.size() == batch_size) {
+    auto next = std::async(read_into, std::move(spare));
+    for (const Event& event : batch) trace.add(event);
+    spare = std::exchange(batch, next.get());
+  }
+  for (const Event& event : batch) trace.add(event);
+}
+
+}  // namespace
 
 int run_export(const ExportOptions& options) {
   const std::vector<std::string> files = distinct_files(options.files);
@@ -15,7 +42,7 @@ int run_export(const ExportOptions& options) {
   for (const std::string& path : files) {
     RecordingReader reader(path);
     trace.begin_recording(reader.header());
-    while (const auto event = reader.next()) trace.add(*event);
+    add_events(reader, trace);
     if (!reader.damage().empty()) say(fmt::format("{} {}; the export covers what comes before", path, reader.damage()));
     trace.end_recording(reader.damage());
   }

@@ -2,7 +2,7 @@
 // default, so a new field needs no new format version.
 #pragma once
 
-#include <rapidjson/document.h>
+#include <simdjson.h>
 
 #include <charconv>
 #include <deque>
@@ -14,8 +14,8 @@
 namespace tracegpu::schema {
 
 using Json = nlohmann::json;
-// Lines are read with RapidJSON, which allocates nothing for most of them, and so is several times faster.
-using Parsed = rapidjson::Value;
+// Lines are read with simdjson, which is several times faster. A value of the wrong type throws its simdjson_error.
+using Parsed = simdjson::dom::element;
 
 // Specialized in schema.h, for each struct and each enum that is saved by name.
 template <class T>
@@ -103,53 +103,36 @@ Json save(const T& value) {
   }
 }
 
-inline void require(bool well_formed) {
-  if (!well_formed) throw MalformedLine("a field is missing or has the wrong type");
-}
-
-inline std::string_view text_of(const Parsed& json) {
-  require(json.IsString());
-  return {json.GetString(), json.GetStringLength()};
-}
-
-// Null if there is none.
-inline const Parsed* member(const Parsed& object, std::string_view name) {
-  require(object.IsObject());
-  for (const auto& each : object.GetObject()) {
-    if (text_of(each.name) == name) return &each.value;
-  }
-  return nullptr;
-}
-
-inline std::int64_t integer_of(const Parsed& json) {
-  if (json.IsInt64()) return json.GetInt64();
-  if (json.IsUint64()) return static_cast<std::int64_t>(json.GetUint64());
+inline std::int64_t integer_of(Parsed json) {
+  if (json.is_int64()) return json.get_int64();
+  if (json.is_uint64()) return static_cast<std::int64_t>(json.get_uint64().value());
   // jq writes a large integer with an exponent.
-  require(json.IsDouble() && std::abs(json.GetDouble()) < 0x1p63);
-  return static_cast<std::int64_t>(json.GetDouble());
+  return static_cast<std::int64_t>(std::clamp(json.get_double().value(), -0x1p62, 0x1p62));
 }
 
 template <class T>
-T restore(const Parsed& json) {
+T restore(Parsed json) {
   if constexpr (Proxied<T>) {
     return Proxy<T>::restore(restore<typename Proxy<T>::Saved>(json));
   } else if constexpr (Struct<T>) {
     T value{};
-    Fields<T>::each(value, [&]<class Field>(std::string_view name, Field& field) {
-      if (const Parsed* found = member(json, name)) field = restore<Field>(*found);
-    });
+    for (const simdjson::dom::key_value_pair member : simdjson::dom::object(json)) {
+      Fields<T>::each(value, [&]<class Field>(std::string_view name, Field& field) {
+        if (name == member.key) field = restore<Field>(member.value);
+      });
+    }
     return value;
   } else if constexpr (std::is_empty_v<T>) {
     return {};
   } else if constexpr (NamedEnum<T>) {
-    const auto* found = std::ranges::find(Names<T>::list, text_of(json));
-    if (found == std::end(Names<T>::list)) throw MalformedLine("unknown value \"" + std::string(text_of(json)) + '"');
+    const auto* found = std::ranges::find(Names<T>::list, std::string_view(json));
+    if (found == std::end(Names<T>::list)) throw MalformedLine("unknown value " + simdjson::minify(json));
     return static_cast<T>(found - std::begin(Names<T>::list));
   } else if constexpr (std::is_same_v<T, Address>) {
-    const std::string_view text = text_of(json);
+    const std::string_view text = std::string_view(json);
     std::uint64_t address = 0;
     if (!text.starts_with("0x") || std::from_chars(text.begin() + 2, text.end(), address, 16).ptr != text.end()) {
-      throw MalformedLine("bad address \"" + std::string(text) + '"');
+      throw MalformedLine("bad address " + simdjson::minify(json));
     }
     return Address{address};
   } else if constexpr (std::is_same_v<T, Time>) {
@@ -160,15 +143,13 @@ T restore(const Parsed& json) {
   } else if constexpr (is_a<T, std::shared_ptr>) {
     return std::make_shared<typename T::element_type>(restore<std::remove_const_t<typename T::element_type>>(json));
   } else if constexpr (is_a<T, std::vector> || is_a<T, std::deque>) {
-    require(json.IsArray());
     T items;
-    for (const Parsed& item : json.GetArray()) items.push_back(restore<typename T::value_type>(item));
+    for (const Parsed item : simdjson::dom::array(json)) items.push_back(restore<typename T::value_type>(item));
     return items;
   } else if constexpr (std::is_same_v<T, std::string>) {
-    return T(text_of(json));
+    return T(std::string_view(json));
   } else if constexpr (std::is_same_v<T, bool>) {
-    require(json.IsBool());
-    return json.GetBool();
+    return json.get_bool();
   } else {
     static_assert(std::is_integral_v<T> || std::is_enum_v<T>);
     return static_cast<T>(integer_of(json));

@@ -34,16 +34,21 @@ void add_stack(std::vector<Detail>& details, const Stack* stack) {
   }
 }
 
-void draw_state(ChartLanes& lanes, const Process& process, const ThreadView& view, Time time, Detail moment) {
+void add_state(std::vector<Detail>& details, const Process& process, const ThreadView& view, Time time) {
+  details.push_back({"state", activity_of(view)});
+  if (const CudaCall* call = view_cuda_thread(process, view.thread->tid, time, view.stack).in_flight)
+    details.push_back({"inside", describe(*call)});
+  if (view.stack_delay) details.push_back({"stack copied", format_duration(*view.stack_delay) + " later"});
+  add_stack(details, view.stack);
+}
+
+void draw_state(ChartLanes& lanes, const Process& process, const ThreadView& view, Time time, std::string moment) {
   Mark mark{.lane = lanes.lane_of(process, *view.thread),
             .category = "state",
             .name = activity_of(view),
             .begin = lanes.when(time),
-            .details = {std::move(moment)}};
-  if (const CudaCall* call = view_cuda_thread(process, view.thread->tid, time, view.stack).in_flight)
-    mark.details.push_back({"inside", describe(*call)});
-  if (view.stack_delay) mark.details.push_back({"stack copied", format_duration(*view.stack_delay) + " later"});
-  add_stack(mark.details, view.stack);
+            .details = {{"at", std::move(moment)}}};
+  add_state(mark.details, process, view, time);
   lanes.draw(std::move(mark));
 }
 
@@ -62,7 +67,7 @@ std::vector<Detail> details_of(const Timeline& timeline, const Incident& inciden
   Page fault({});
   if (incident.signal != 0) write_fault(fault, timeline, incident);
   if (incident.ruin != nullptr) write_cuda_error(fault, timeline, incident);
-  details.push_back({"fault", lines_of(fault)});
+  details.push_back({"what happened", lines_of(fault)});
   return details;
 }
 
@@ -105,9 +110,6 @@ std::string evidence_anchor(const std::string& incident_anchor, std::size_t find
 void draw_incident(ChartLanes& lanes, const Timeline& timeline, const Incident& incident, const Citations& citations,
                    const std::string& anchor, WallTime since) {
   const Process& process = *incident.process;
-  const std::vector<ThreadView> threads = view_threads(timeline, incident);
-  for (const ThreadView& view : threads) draw_state(lanes, process, view, incident.time, {"at", title_of(incident)});
-
   const Thread* thread =
       incident.thread != nullptr ? incident.thread : process.thread(leader_of(process.pid()), incident.time);
   Mark marker{.lane = thread != nullptr ? lanes.lane_of(process, *thread) : lanes.lane_of(process),
@@ -117,7 +119,14 @@ void draw_incident(ChartLanes& lanes, const Timeline& timeline, const Incident& 
               .details = details_of(timeline, incident),
               .arrows = draw_evidence(lanes, timeline, incident, citations, anchor),
               .anchor = anchor};
-  if (!threads.empty() && threads[0].thread == thread) add_stack(marker.details, threads[0].stack);
+  for (const ThreadView& view : view_threads(timeline, incident)) {
+    // Two instants in one place would hide each other.
+    if (view.thread == thread) {
+      add_state(marker.details, process, view, incident.time);
+    } else {
+      draw_state(lanes, process, view, incident.time, title_of(incident));
+    }
+  }
 
   // An instant has no room for words, and a crash is near the end. So the summary spans the time that led up to it.
   const auto pointer = id_of<ArrowId>(std::hash<std::string>()(anchor));
@@ -136,7 +145,7 @@ void draw_living_threads(ChartLanes& lanes, const Timeline& timeline) {
   for (const auto& [key, process] : timeline.processes()) {
     if (process.exit) continue;
     for (const ThreadView& view : view_living_threads(timeline, process))
-      draw_state(lanes, process, view, timeline.now(), {"at", "the end of the trace"});
+      draw_state(lanes, process, view, timeline.now(), "the end of the trace");
   }
 }
 

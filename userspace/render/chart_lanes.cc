@@ -120,7 +120,8 @@ void ChartLanes::close(OpenProcess& closing, Time time) {
   for (const auto& [tid, life] : closing.threads) draw_life(life, time, {});
   const Process& process = timeline_.processes().at(closing.key);
   if (process.exit) {
-    for (const Counter which : {Counter::threads, Counter::device_memory}) set_counter(process.pid(), which, time, 0);
+    for (const Counter which : {Counter::threads, Counter::open_descriptors, Counter::device_memory})
+      set_counter(process.pid(), which, time, 0);
   }
   const Program& program = process.program;
   Lane& lane = closing.lane;

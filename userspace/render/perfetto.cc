@@ -16,7 +16,7 @@ using protozero::pbf_writer;
 constexpr std::size_t buffer_size = 256 << 10;
 constexpr std::size_t most_interned_names = 1 << 14;
 
-// Perfetto sorts processes by name. So those that failed come first, and the rest by job and rank.
+// Sorted by it, those that failed come first, and the rest go by job and rank.
 std::string label_of(const Lane& lane, const ProcessFacts& facts) {
   std::string label;
   if (!facts.incident.empty()) label += fmt::format("!! {}: ", facts.incident);
@@ -46,6 +46,14 @@ std::int32_t PerfettoCanvas::id_for(std::size_t recording, std::int32_t real) {
 }
 
 void PerfettoCanvas::describe(const Lane& lane) {
+  // Perfetto opens with its groups folded, so the name of this one must say where to look.
+  const auto overviews = id_of<std::uint64_t>(LaneKind::overview);
+  if (lane.kind == LaneKind::overview && !std::exchange(has_overviews_, true)) {
+    pbf_writer group(message_);
+    group.add_uint64(track::uuid, overviews);
+    group.add_string(track::name, "Start here: incidents and warnings");
+    add_packet(lane.since, packet::track_descriptor);
+  }
   pbf_writer fields(message_);
   fields.add_uint64(track::uuid, number(lane.id));
   if (lane.kind == LaneKind::process) {
@@ -60,7 +68,7 @@ void PerfettoCanvas::describe(const Lane& lane) {
     described.add_string(thread::name, lane.name);
   } else {
     fields.add_string(track::name, lane.name);
-    if (lane.process != LaneId{}) fields.add_uint64(track::parent_uuid, number(lane.process));
+    fields.add_uint64(track::parent_uuid, lane.kind == LaneKind::overview ? overviews : number(lane.process));
     if (lane.kind == LaneKind::counter || lane.kind == LaneKind::byte_counter) {
       pbf_writer(fields, track::counter)
           .add_enum(counter::unit, lane.kind == LaneKind::counter ? counter::count : counter::bytes);

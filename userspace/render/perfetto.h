@@ -40,6 +40,7 @@ class PerfettoCanvas final : public Canvas {
   Interned names_;
   Interned detail_names_;
   bool starts_afresh_ = true;
+  bool has_overviews_ = false;
   std::map<std::pair<std::size_t, std::int32_t>, std::int32_t> spare_ids_;
 };
 

@@ -16,7 +16,7 @@ constexpr std::size_t recent_threads = 256;
 constexpr std::size_t recent_transfers = 4096;
 constexpr std::size_t last_transfers_of_each = 8;
 
-constexpr std::size_t bytes_between_prunings = 32 << 20;
+constexpr std::size_t bytes_between_prunings = 16 << 20;
 constexpr std::size_t process_bytes = 6000;
 
 using Processes = std::set<const Process*>;
