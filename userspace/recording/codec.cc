@@ -10,18 +10,36 @@ using schema::Parsed;
 
 constexpr char format_key[] = "trace_gpu_recording";
 constexpr int max_nesting = 32;
+constexpr char too_deep[] = "it is nested more than 32 deep";
+constexpr std::size_t usual_line_size = 1 << 16;
 
 std::string to_line(const Json& json) { return json.dump(-1, ' ', false, Json::error_handler_t::replace) + '\n'; }
 
+void check_nesting(std::string_view line) {
+  int depth = 0;
+  bool quoted = false;
+  for (std::size_t at = 0; at < line.size(); at++) {
+    const char c = line[at];
+    if (c == '\\') at++;
+    if (c == '"') quoted = !quoted;
+    if (quoted) continue;
+    depth += static_cast<int>(c == '[' || c == '{') - static_cast<int>(c == ']' || c == '}');
+    if (depth > max_nesting) throw MalformedLine(too_deep);
+  }
+}
+
 template <class Decode>
 auto decode_line(std::string_view line, Decode decode) {
+  // The parser finds this too, but only after it has set aside many times the length of the line.
+  if (line.size() > usual_line_size) check_nesting(line);
   // It keeps its buffers from one line to the next.
   thread_local simdjson::dom::parser parser;
-  if (parser.capacity() == 0 && parser.allocate(4096, max_nesting + 1) != simdjson::SUCCESS) throw std::bad_alloc();
+  if (parser.capacity() == 0 && parser.allocate(usual_line_size, max_nesting + 1) != simdjson::SUCCESS)
+    throw std::bad_alloc();
   Parsed json;
   const simdjson::error_code error = line.empty() ? simdjson::EMPTY : parser.parse(line.data(), line.size()).get(json);
   if (error == simdjson::MEMALLOC) throw std::bad_alloc();
-  if (error == simdjson::DEPTH_ERROR) throw MalformedLine("it is nested more than 32 deep");
+  if (error == simdjson::DEPTH_ERROR) throw MalformedLine(too_deep);
   if (error != simdjson::SUCCESS) throw MalformedLine("it is not JSON");
   try {
     return decode(json);
