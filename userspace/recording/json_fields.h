@@ -2,6 +2,8 @@
 // default, so a new field needs no new format version.
 #pragma once
 
+#include <simdjson.h>
+
 #include <charconv>
 #include <deque>
 #include <nlohmann/json.hpp>
@@ -12,6 +14,8 @@
 namespace tracegpu::schema {
 
 using Json = nlohmann::json;
+// Lines are read with simdjson, which is several times faster. A value of the wrong type throws its simdjson_error.
+using Parsed = simdjson::dom::element;
 
 // Specialized in schema.h, for each struct and each enum that is saved by name.
 template <class T>
@@ -99,44 +103,56 @@ Json save(const T& value) {
   }
 }
 
+inline std::int64_t integer_of(Parsed json) {
+  if (json.is_int64()) return json.get_int64();
+  if (json.is_uint64()) return static_cast<std::int64_t>(json.get_uint64().value());
+  // jq writes a large integer with an exponent.
+  return static_cast<std::int64_t>(std::clamp(json.get_double().value(), -0x1p62, 0x1p62));
+}
+
 template <class T>
-T restore(const Json& json) {
+T restore(Parsed json) {
   if constexpr (Proxied<T>) {
     return Proxy<T>::restore(restore<typename Proxy<T>::Saved>(json));
   } else if constexpr (Struct<T>) {
-    const auto& object = json.get_ref<const Json::object_t&>();
     T value{};
-    Fields<T>::each(value, [&]<class Field>(const char* name, Field& field) {
-      if (const auto found = object.find(name); found != object.end()) field = restore<Field>(found->second);
-    });
+    for (const simdjson::dom::key_value_pair member : simdjson::dom::object(json)) {
+      Fields<T>::each(value, [&]<class Field>(std::string_view name, Field& field) {
+        if (name == member.key) field = restore<Field>(member.value);
+      });
+    }
     return value;
   } else if constexpr (std::is_empty_v<T>) {
     return {};
   } else if constexpr (NamedEnum<T>) {
-    const auto* found = std::ranges::find(Names<T>::list, json.get_ref<const std::string&>());
-    if (found == std::end(Names<T>::list)) throw MalformedLine("unknown value " + json.dump());
+    const auto* found = std::ranges::find(Names<T>::list, std::string_view(json));
+    if (found == std::end(Names<T>::list)) throw MalformedLine("unknown value " + simdjson::minify(json));
     return static_cast<T>(found - std::begin(Names<T>::list));
   } else if constexpr (std::is_same_v<T, Address>) {
-    const std::string_view text = json.get_ref<const std::string&>();
+    const std::string_view text = std::string_view(json);
     std::uint64_t address = 0;
     if (!text.starts_with("0x") || std::from_chars(text.begin() + 2, text.end(), address, 16).ptr != text.end()) {
-      throw MalformedLine("bad address " + json.dump());
+      throw MalformedLine("bad address " + simdjson::minify(json));
     }
     return Address{address};
   } else if constexpr (std::is_same_v<T, Time>) {
     // Within this range, no difference of two times overflows.
-    return Time{Duration{std::clamp<std::int64_t>(json.get<std::int64_t>(), 0, std::int64_t{1} << 62)}};
+    return Time{Duration{std::clamp<std::int64_t>(integer_of(json), 0, std::int64_t{1} << 62)}};
   } else if constexpr (is_a<T, std::optional>) {
     return restore<typename T::value_type>(json);
   } else if constexpr (is_a<T, std::shared_ptr>) {
     return std::make_shared<typename T::element_type>(restore<std::remove_const_t<typename T::element_type>>(json));
   } else if constexpr (is_a<T, std::vector> || is_a<T, std::deque>) {
     T items;
-    for (const Json& item : json.get_ref<const Json::array_t&>())
-      items.push_back(restore<typename T::value_type>(item));
+    for (const Parsed item : simdjson::dom::array(json)) items.push_back(restore<typename T::value_type>(item));
     return items;
+  } else if constexpr (std::is_same_v<T, std::string>) {
+    return T(std::string_view(json));
+  } else if constexpr (std::is_same_v<T, bool>) {
+    return json.get_bool();
   } else {
-    return json.get<T>();
+    static_assert(std::is_integral_v<T> || std::is_enum_v<T>);
+    return static_cast<T>(integer_of(json));
   }
 }
 
