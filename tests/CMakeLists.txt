@@ -19,6 +19,7 @@ foreach(source ${programs})
   target_link_libraries(${name} PRIVATE Threads::Threads)
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY programs)
 endforeach()
+target_link_libraries(empty_hooks PRIVATE PkgConfig::libbpf)
 
 file(GLOB sources CONFIGURE_DEPENDS e2e/*.cc)
 add_executable(e2e ${sources})

@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
-"""What tracing costs a job, as ratios of traced to untraced time in one run. Needs root and scripts/test's build.
+"""What tracing costs a job, as ratios of traced to untraced time in one run.
 
-One worker process lives through the whole run. trace-gpu attaches to it and detaches again in each round, so both
-sides of a ratio share an address space layout and a moment. While it is detached, no hook is loaded.
+Needs root, scripts/test's build and `scripts/install-packages benchmark`. One worker process lives through the whole
+run. In each round each tracer attaches to it and detaches again, so both sides of a ratio share an address space layout
+and a moment. While none is attached, no hook is loaded.
 """
 
 import argparse
@@ -11,9 +12,15 @@ import os
 import signal
 import statistics
 import subprocess
+import tempfile
+import time
+from collections.abc import Callable
 from pathlib import Path
 
-BUILD = Path(__file__).resolve().parents[2] / "build"
+HERE = Path(__file__).resolve().parent
+BUILD = HERE.parents[1] / "build"
+PROGRAMS = BUILD / "tests/programs"
+Times = dict[str, float]
 
 # Each count takes some 10 ms.
 OPERATIONS = {
@@ -29,60 +36,106 @@ SAMPLES = 5
 
 
 class Worker:
-    def __init__(self) -> None:
-        self.process = subprocess.Popen(
-            [BUILD / "tests/programs/operations"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, bufsize=1
-        )
+    def __init__(self, names: list[str], wrapper: list[str], scale: int = 1) -> None:
+        self.counts = {name: OPERATIONS[name] // scale for name in names}
         # On one CPU, a new thread's start does not wait for another CPU to wake, which would hide our cost.
-        os.sched_setaffinity(self.process.pid, {max(os.sched_getaffinity(0))})
+        command = [*wrapper, "taskset", "-c", str(max(os.sched_getaffinity(0))), str(PROGRAMS / "operations")]
+        self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, bufsize=1)
 
     def time(self, name: str) -> float:
         assert self.process.stdin and self.process.stdout
-        self.process.stdin.write(f"{name} {OPERATIONS[name]}\n")
+        self.process.stdin.write(f"{name} {self.counts[name]}\n")
         return float(self.process.stdout.readline())
 
-    def time_all(self, names: list[str]) -> dict[str, float]:
-        return {name: statistics.median(self.time(name) for _ in range(SAMPLES)) for name in names}
+    def time_all(self) -> Times:
+        return {name: statistics.median(self.time(name) for _ in range(SAMPLES)) for name in self.counts}
 
 
-def time_traced(worker: Worker, names: list[str], flags: list[str]) -> tuple[dict[str, float], int]:
-    """Returns the times, and the number of events lost."""
-    command = [str(BUILD / "trace-gpu"), "--json", "-p", str(worker.process.pid), *flags]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as tracer:
-        assert tracer.stderr
-        first_line = tracer.stderr.readline()
-        if "tracing pid" not in first_line:
-            raise SystemExit(first_line)
-        times = worker.time_all(names)
+def time_under(worker: Worker, command: list[str], greeting: str) -> tuple[Times, str]:
+    """Returns the times, and all that the tracer printed."""
+    with tempfile.NamedTemporaryFile() as output, subprocess.Popen(command, stdout=output, stderr=output) as tracer:
+        while greeting not in Path(output.name).read_text():
+            if tracer.poll() is not None:
+                raise SystemExit(Path(output.name).read_text())
+            time.sleep(0.02)
+        times = worker.time_all()
         tracer.send_signal(signal.SIGINT)
-        return times, json.loads(tracer.communicate()[0])["lost_events"]
+        tracer.wait()
+        return times, Path(output.name).read_text()
+
+
+class Tracers:
+    def __init__(self, worker: Worker, without: str | None) -> None:
+        self.worker = worker
+        self.pid = str(worker.process.pid)
+        self.flags = ["--without", without] if without else []
+        self.lost = 0
+
+    def trace_gpu(self) -> Times:
+        command = [str(BUILD / "trace-gpu"), "--json", "-p", self.pid, *self.flags]
+        times, printed = time_under(self.worker, command, "tracing pid")
+        self.lost += json.loads(printed[printed.index("{") :])["lost_events"]
+        return times
+
+    def empty_hooks(self) -> Times:
+        hooks = ["sock_send_length", "skb_copy_datagram_iovec", "sock_recv_length"]
+        return time_under(self.worker, [str(PROGRAMS / "empty_hooks"), *hooks], "attached")[0]
+
+    def bpftrace(self) -> Times:
+        # It needs tracefs, which is mounted for it alone.
+        script = 'mountpoint -q $0 || mount -t tracefs none $0; exec bpftrace -B line "$@"'
+        command = ["unshare", "--mount", "sh", "-c", script, "/sys/kernel/tracing", str(HERE / "same_events.bt")]
+        return time_under(self.worker, [*command, self.pid], "attached\n")[0]
+
+    def strace(self) -> Times:
+        # Its fast mode cannot attach, so it starts a worker of its own.
+        calls = "trace=%process,sendmsg,recvmsg,munmap"
+        own = Worker(list(self.worker.counts), ["strace", "-f", "--seccomp-bpf", "-e", calls, "-o", os.devnull], 10)
+        times = own.time_all()
+        own.process.communicate()
+        return times
+
+
+TRACERS: dict[str, Callable[[Tracers], Times]] = {
+    "trace-gpu": Tracers.trace_gpu,
+    "empty-hooks": Tracers.empty_hooks,
+    "bpftrace": Tracers.bpftrace,
+    "strace": Tracers.strace,
+}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=15)
     parser.add_argument("--only", nargs="+", choices=list(OPERATIONS), default=list(OPERATIONS))
+    parser.add_argument("--tracers", nargs="+", choices=list(TRACERS), default=list(TRACERS))
     parser.add_argument("--without", help="passed on to trace-gpu")
     options = parser.parse_args()
 
-    worker = Worker()
-    untraced = [worker.time_all(options.only)]
-    traced = []
-    lost = 0
+    worker = Worker(options.only, [])
+    tracers = Tracers(worker, options.without)
+    untraced = [worker.time_all()]
+    ratios: dict[tuple[str, str], list[float]] = {}
     for _ in range(options.rounds):
-        times, lost_now = time_traced(worker, options.only, ["--without", options.without] if options.without else [])
-        traced.append(times)
-        lost += lost_now
-        untraced.append(worker.time_all(options.only))
+        for tracer in options.tracers:
+            traced = TRACERS[tracer](tracers)
+            time.sleep(0.1)  # the kernel frees a tracer's programs after it has gone
+            untraced.append(worker.time_all())
+            for name in options.only:
+                ratios.setdefault((name, tracer), []).append(
+                    2 * traced[name] / (untraced[-2][name] + untraced[-1][name])
+                )
     worker.process.communicate()
 
-    print(f"{'operation':<16}{'untraced':>12}{'traced':>9}   quartiles of {options.rounds} rounds")
+    print(f"median and quartiles of {options.rounds} rounds")
+    print(f"{'operation':<16}{'untraced':>12}" + "".join(f"{tracer:>24}" for tracer in options.tracers))
     for name in options.only:
-        ratios = [2 * t[name] / (a[name] + b[name]) for t, a, b in zip(traced, untraced, untraced[1:])]
-        low, median, high = statistics.quantiles(ratios, n=4)
         base = statistics.median(times[name] for times in untraced) / 1000
-        print(f"{name:<16}{base:>9.2f} us{median:>8.2f}x   {low:.2f} to {high:.2f}")
-    print(f"events lost: {lost}")
+        cells = [
+            "{1:.2f}x ({0:.2f}-{2:.2f})".format(*statistics.quantiles(ratios[name, t], n=4)) for t in options.tracers
+        ]
+        print(f"{name:<16}{base:>9.2f} us" + "".join(f"{cell:>24}" for cell in cells))
+    print(f"events that trace-gpu lost: {tracers.lost}")
 
 
 if __name__ == "__main__":

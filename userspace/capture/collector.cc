@@ -16,6 +16,7 @@
 #include "capture/decoder.h"
 #include "capture/kernel_programs.h"
 #include "capture/mapping_feed.h"
+#include "capture/pace.h"
 #include "capture/proc_files.h"
 #include "capture/python_finder.h"
 #include "capture/transfer_pairing.h"
@@ -26,11 +27,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// A record is stamped before it is written, so events are held this long for older ones to arrive.
-constexpr Duration reorder_delay = 4ms;
-constexpr Duration busy_interval = 10ms;
-constexpr Duration idle_interval = 100ms;
-constexpr Duration dormant_interval = 250ms;
 constexpr Duration upkeep_interval = 1s;
 
 Header describe_host(const Features& features, const KernelPrograms& programs) {
@@ -93,8 +89,7 @@ class Collector::Sources final : public DecoderListener {
   }
 
   void wait(int also, Duration limit) {
-        const Duration quiet = Clock::now() - last_busy_;
-    const Duration interval = !pending_.empty() ? reorder_delay : quiet < 1s ? busy_interval : quiet < 5s ? idle_interval : dormant_interval;
+            const Duration interval = pace_.interval(pending_, Clock::now());
 const auto timeout = std::chrono::ceil<std::chrono::milliseconds>(std::clamp<Duration>(limit, 0s, interval));
     std::array<pollfd, 2> fds{{{wakeups_.get(), POLLIN, 0}, {also, POLLIN, 0}}};
     ::poll(fds.data(), fds.size(), static_cast<int>(timeout.count()));
@@ -266,7 +261,7 @@ const auto timeout = std::chrono::ceil<std::chrono::milliseconds>(std::clamp<Dur
     }
     pending_.clear();
     std::ranges::move(later, std::back_inserter(pending_));
-    if (!events.empty()) last_busy_ = Clock::now();
+    pace_.note(events, Clock::now());
     return events;
   }
 
@@ -286,7 +281,7 @@ const auto timeout = std::chrono::ceil<std::chrono::milliseconds>(std::clamp<Dur
   std::set<Pid> ended_;
   bool needs_recovery_ = false;
   bool mappings_lost_ = false;
-  Time last_busy_;
+  Pace pace_;
   Time last_upkeep_;
   Time last_recovery_;
 };

@@ -1,0 +1,155 @@
+#!/usr/bin/env python3
+"""What a whole trace costs: beside a DataLoader, at a crash, at its start, and in a flood of events.
+
+Needs root, scripts/test's build and `scripts/install-packages benchmark`. The comparison at a crash needs
+kernel.core_pattern to be `core`, 2 GB in the temporary folder, and pystack.
+"""
+
+import argparse
+import json
+import os
+import signal
+import statistics
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+TRACE_GPU = str(HERE.parents[1] / "build/trace-gpu")
+OPERATIONS = str(HERE.parents[1] / "build/tests/programs/operations")
+TORCH = ["/usr/bin/python3", str(HERE.parent / "python/benchmark_jobs.py")]
+
+
+def start(command: list[str]) -> "subprocess.Popen[str]":
+    pipe = subprocess.PIPE
+    return subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, text=True, bufsize=1)
+
+
+def ask(process: "subprocess.Popen[str]", line: str | None = None) -> str:
+    assert process.stdin and process.stdout
+    if line is not None:
+        process.stdin.write(line + "\n")
+    return process.stdout.readline()
+
+
+def attach(pid: int) -> "subprocess.Popen[str]":
+    tracer = start([TRACE_GPU, "--json", "-p", str(pid)])
+    assert tracer.stderr
+    greeting = tracer.stderr.readline()
+    if "tracing pid" not in greeting:
+        raise SystemExit(greeting)
+    return tracer
+
+
+def detach(tracer: "subprocess.Popen[str]") -> int:
+    """Returns the number of events lost."""
+    tracer.send_signal(signal.SIGINT)
+    return int(json.loads(tracer.communicate()[0])["lost_events"])
+
+
+def cpu_seconds(pid: int) -> float:
+    """Of its threads and its living children."""
+    total = 0.0
+    for task in Path(f"/proc/{pid}/task").iterdir():
+        total += int((task / "schedstat").read_text().split()[0]) / 1e9
+        total += sum(cpu_seconds(int(child)) for child in (task / "children").read_text().split())
+    return total
+
+
+def spread(values: list[float], unit: str) -> str:
+    return f"{statistics.median(values):.3f} {unit} ({min(values):.3f} to {max(values):.3f} in {len(values)} runs)"
+
+
+def loader(_: argparse.Namespace) -> None:
+    """The hooks run in the job's own time, so their share is that of its samples that have one on the stack."""
+    hertz = 2000
+    job = start([*TORCH, "loader", "20"])
+    ask(job)
+    tracer = attach(job.pid)
+    perf = start(
+        ["perf", "record", "-q", "-e", "cpu-clock", "-F", str(hertz), "-g", "-p", str(job.pid), "-o", "samples"]
+    )
+    time.sleep(1)
+    before = cpu_seconds(tracer.pid)
+    ask(job, "go")
+    collector = cpu_seconds(tracer.pid) - before
+    perf.send_signal(signal.SIGINT)
+    perf.communicate()
+    lost = detach(tracer)
+    job.communicate("\n")
+    script = subprocess.run(["perf", "script", "-i", "samples", "-F", "ip,sym"], capture_output=True, text=True)
+    samples = script.stdout.strip().split("\n\n")
+    hooks = sum(any(name in sample for name in ("bpf_trace_run", "perf_event_mmap")) for sample in samples)
+    job_seconds = (len(samples) - hooks) / hertz
+    print(f"DataLoader with 4 workers, {job_seconds:.1f} s of CPU, {lost} events lost:")
+    print(f"  hooks {hooks / hertz / job_seconds:.2%} ({hooks} samples), collector {collector / job_seconds:.2%}")
+
+
+def seconds_after_fault(command: list[str]) -> float:
+    printed = subprocess.run(command, capture_output=True, text=True)
+    ended = time.monotonic()
+    if "string_at" not in printed.stdout + printed.stderr and command[0] != "prlimit":
+        raise SystemExit(f"no stack of the crash:\n{printed.stderr}")
+    return ended - float(printed.stdout.split()[0])
+
+
+def crash(options: argparse.Namespace) -> None:
+    ours, theirs, bare = [], [], []
+    dump = 'prlimit --core=unlimited "$@"; exec "$0" core core*'
+    for _ in range(5):
+        bare.append(seconds_after_fault(["prlimit", "--core=0", *TORCH, "crash"]))
+        ours.append(seconds_after_fault([TRACE_GPU, "--", "prlimit", "--core=0", *TORCH, "crash"]))
+        theirs.append(seconds_after_fault(["sh", "-c", dump, options.pystack, *TORCH, "crash"]))
+        recording, core = next(Path().glob("*.tgpu")), next(Path().glob("core*"))
+        sizes = recording.stat().st_size, core.stat().st_size
+        recording.unlink()
+        core.unlink()
+    print(f"fault to exit, untraced and with no core file: {spread(bare, 's')}")
+    print(f"fault to the report: {spread(ours, 's')}\ncore file and pystack: {spread(theirs, 's')}")
+    print(f"  ratio {statistics.median(ours) / statistics.median(theirs):.2f}")
+    print(f"recording {sizes[0]} bytes, core file {sizes[1]} bytes: 1/{sizes[1] // sizes[0]}")
+
+
+def startup(_: argparse.Namespace) -> None:
+    job = start(["cat"])
+    times = []
+    for _round in range(9):
+        began = time.monotonic()
+        tracer = attach(job.pid)
+        times.append(time.monotonic() - began)
+        detach(tracer)
+    job.communicate()
+    print(f"start to attached: {spread(times, 's')}")
+
+
+def flood(_: argparse.Namespace) -> None:
+    """Each descriptor that is passed is two events."""
+    count = 1_000_000
+    cpus = sorted(os.sched_getaffinity(0))
+    job = start(["taskset", "-c", str(cpus[-1]), OPERATIONS])
+    tracer = attach(job.pid)
+    for task in Path(f"/proc/{tracer.pid}/task").iterdir():
+        os.sched_setaffinity(int(task.name), {cpus[0]})
+    before = cpu_seconds(tracer.pid)
+    seconds = float(ask(job, f"descriptor {count}")) * count / 1e9
+    busy = (cpu_seconds(tracer.pid) - before) / seconds
+    print(f"flood: {2 * count / seconds:.0f} events a second, {busy:.0%} of one core, {detach(tracer)} lost")
+    job.communicate()
+
+
+def main() -> None:
+    cases: dict[str, Callable[[argparse.Namespace], None]] = {f.__name__: f for f in (loader, crash, startup, flood)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=list(cases), default=list(cases))
+    parser.add_argument("--pystack", default="pystack", help="where it is")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
+        for name in options.only:
+            cases[name](options)
+
+
+if __name__ == "__main__":
+    main()
