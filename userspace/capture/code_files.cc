@@ -3,25 +3,13 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <linux/magic.h>
-#include <linux/openat2.h>
-#include <sys/stat.h>
-#include <sys/statfs.h>
-#include <sys/syscall.h>
 #include <sys/sysmacros.h>
-#include <unistd.h>
 
 #include "base/elf_head.h"
-#include "base/error.h"
 #include "base/text.h"
 
 namespace tracegpu {
 namespace {
-
-std::optional<struct statx> status_of(int fd, const char* path = "") {
-  struct statx status {};
-  const int flags = AT_EMPTY_PATH | AT_STATX_DONT_SYNC;
-  return statx(fd, path, flags, STATX_BASIC_STATS | STATX_BTIME, &status) == 0 ? std::optional(status) : std::nullopt;
-}
 
 std::int64_t nanoseconds(const statx_timestamp& time) { return time.tv_sec * 1'000'000'000 + time.tv_nsec; }
 
@@ -29,23 +17,15 @@ std::int64_t wall_clock_ns(Time time) {
   return (std::chrono::system_clock::now() - (Clock::now() - time)).time_since_epoch().count();
 }
 
-bool is_the_mapped_file(const Fd& file, const CodeFiles::Request& request) {
-  const auto status = status_of(file.get());
-  if (!status || !S_ISREG(status->stx_mode)) return false;
-  const bool same_inode = status->stx_ino == request.mapping.inode;
-  if (makedev(status->stx_dev_major, status->stx_dev_minor) == request.device) return same_inode;
+bool is_the_mapped_file(FileInspector& inspector, const Fd& file, const CodeFiles::Request& request, bool by_path) {
+  const auto status = file ? status_of(file.get()) : std::nullopt;
+  if (!status || status->stx_ino != request.mapping.inode) return false;
+  if (makedev(status->stx_dev_major, status->stx_dev_minor) == request.device) return true;
+  // A job can give a file of its own the path and the inode number of one that it may not read.
+  if (by_path && (status->stx_mode & S_IROTH) == 0) return false;
   // These two give stat another device than the one in the mapping.
-  struct statfs filesystem {};
-  return same_inode && fstatfs(file.get(), &filesystem) == 0 &&
-         (filesystem.f_type == OVERLAYFS_SUPER_MAGIC || filesystem.f_type == BTRFS_SUPER_MAGIC);
-}
-
-// The path is the job's to choose, so it is followed with O_PATH, which opens no device and waits for no FIFO.
-Fd locate_by_path(const std::string& path, const FileView* view) {
-  open_how how{.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS};
-  if (view != nullptr) how.resolve |= RESOLVE_IN_ROOT;
-  return Fd(static_cast<int>(
-      syscall(SYS_openat2, view != nullptr ? view->root.get() : AT_FDCWD, path.c_str(), &how, sizeof(how))));
+  const std::int64_t type = inspector.filesystem_type(file.get(), request.device);
+  return type == OVERLAYFS_SUPER_MAGIC || type == BTRFS_SUPER_MAGIC;
 }
 
 struct Located {
@@ -54,21 +34,21 @@ struct Located {
   std::string why_missing;
 };
 
-Located locate(const CodeFiles::Request& request) {
+Located locate(FileInspector& inspector, const CodeFiles::Request& request) {
   const Range range = request.mapping.range;
-  Fd file = open_file(fmt::format("/proc/{}/map_files/{:x}-{:x}", request.tid, number(range.start), number(range.end)),
-                      O_PATH);
-  if (file && is_the_mapped_file(file, request)) return {std::move(file), true, {}};
-  bool replaced = false;
-  for (const FileView* view : {request.view, static_cast<const FileView*>(nullptr)}) {
-    file = locate_by_path(request.mapping.path, view);
-    if (file && is_the_mapped_file(file, request)) return {std::move(file), false, {}};
-    replaced = replaced || (file && view == request.view);
+  Fd file = inspector.find_mapped(request.tid, range.start, range.end, request.device);
+  if (!file && errno == ETIMEDOUT) return {.why_missing = inspection_failure()};
+  if (is_the_mapped_file(inspector, file, request, false)) return {std::move(file), true, {}};
+  std::vector roots{-1};
+  if (request.view != nullptr) roots.insert(roots.begin(), request.view->root.get());
+  std::string why = "it was deleted, or its mount went, before it could be opened";
+  for (const int root : roots) {
+    file = inspector.find_in(root, request.mapping.path, request.device);
+    if (!file && errno == ETIMEDOUT) return {.why_missing = inspection_failure()};
+    if (root == roots[0] && (file || errno == ENODEV)) why = "another file has taken its place";
+    if (is_the_mapped_file(inspector, file, request, true)) return {std::move(file), false, {}};
   }
-  return {
-      {},
-      false,
-      replaced ? "another file has taken its place" : "it was deleted, or its mount went, before it could be opened"};
+  return {.why_missing = why};
 }
 
 bool is_as_mapped(const struct statx& status, const CodeFiles::Request& request, bool through_process) {
@@ -81,11 +61,19 @@ bool is_as_mapped(const struct statx& status, const CodeFiles::Request& request,
   return nanoseconds(status.stx_mtime) <= mapped || made_by_the_job;
 }
 
+std::string build_id_in(int fd) { return read_elf_head(fd).build_id; }
+
+}  // namespace
+
+std::optional<struct statx> status_of(int fd, const char* path) {
+  struct statx status {};
+  const int flags = AT_EMPTY_PATH | AT_STATX_DONT_SYNC;
+  return statx(fd, path, flags, STATX_BASIC_STATS | STATX_BTIME, &status) == 0 ? std::optional(status) : std::nullopt;
+}
+
 FileStamp stamp_of(const struct statx& status) {
   return {nanoseconds(status.stx_mtime), static_cast<std::int64_t>(status.stx_size)};
 }
-
-}  // namespace
 
 std::optional<CodeChanged> change_to(const CodeFile& file) {
   const auto held = file.descriptor.lock();
@@ -97,7 +85,7 @@ std::optional<CodeChanged> change_to(const CodeFile& file) {
   return CodeChanged{valid_utf8(file.path), modified, static_cast<std::uint64_t>(std::max(now.size, file.stamp.size))};
 }
 
-CodeFiles::CodeFiles() {
+CodeFiles::CodeFiles(FileInspector& inspector) : inspector_(inspector) {
   if (const auto status = status_of(AT_FDCWD, "/proc/self/ns/mnt")) own_namespace_ = status->stx_ino;
 }
 
@@ -135,20 +123,20 @@ HeldFile CodeFiles::open(const Request& request) {
 
   HeldFile held{std::make_shared<CodeFile>(), nullptr};
   held.file->path = request.mapping.path;
-  const Located located = locate(request);
+  held.file->device = request.device;
+  Located located = locate(inspector_, request);
   held.file->why_missing = located.why_missing;
   if (!located.file) return held;
-  Fd readable = open_file(fmt::format("/proc/self/fd/{}", located.file.get()), O_RDONLY | O_NONBLOCK);
-  const auto status = readable ? status_of(readable.get()) : std::nullopt;
-  if (!status) {
-    held.file->why_missing = "it could not be opened: " + reason();
-    return held;
-  }
-  held.file->build_id = read_elf_head(readable.get()).build_id;
+  // A file that cannot be read now is held all the same: the unwinder will try again.
+  held.file->build_id = valid_utf8(inspector_.parse(build_id_in, located.file.get(), request.device).value_or(""));
+  const auto status = status_of(located.file.get());
+  if (!status) return held;
   held.file->stamp = stamp_of(*status);
   held.file->mapped_ns = wall_clock_ns(request.mapped);
   held.file->as_mapped = is_as_mapped(*status, request, located.through_process);
-  held.hold = std::make_shared<Fd>(std::move(readable));
+  if (located.through_process || held.file->as_mapped)
+    held.file->identity = {makedev(status->stx_dev_major, status->stx_dev_minor), status->stx_ino};
+  held.hold = std::make_shared<Fd>(std::move(located.file));
   held.file->descriptor = held.hold;
   if (held.file->as_mapped) cached = held.file;
   return held;

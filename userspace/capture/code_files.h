@@ -1,9 +1,12 @@
-// Opens the files that processes run code from, while they can still be reached.
+// Takes hold of the files that processes run code from, while they can still be reached.
 #pragma once
+
+#include <sys/stat.h>
 
 #include <map>
 #include <memory>
 
+#include "capture/file_inspector.h"
 #include "timeline/process.h"
 #include "timeline/raw_stack.h"
 
@@ -22,12 +25,16 @@ struct HeldFile {
   std::shared_ptr<Fd> hold;
 };
 
+// From what the kernel has cached, so that it waits on no filesystem.
+std::optional<struct statx> status_of(int fd, const char* path = "");
+FileStamp stamp_of(const struct statx& status);
+
 // None if the file is as it was when it was mapped, or is not held.
 std::optional<CodeChanged> change_to(const CodeFile& file);
 
 class CodeFiles {
  public:
-  CodeFiles();
+  explicit CodeFiles(FileInspector& inspector);
 
   // Null if the process sees what we see. If it has gone, another process's view of the same namespace serves.
   std::shared_ptr<const FileView> view_of(Pid pid, std::uint32_t mount_namespace);
@@ -42,6 +49,7 @@ class CodeFiles {
   HeldFile open(const Request& request);
 
  private:
+  FileInspector& inspector_;
   std::uint32_t own_namespace_ = 0;
   std::map<std::uint32_t, std::weak_ptr<const FileView>> views_;
   std::map<std::pair<std::uint64_t, std::uint64_t>, std::weak_ptr<CodeFile>> by_inode_;

@@ -15,6 +15,8 @@ using FileHolds = std::vector<std::shared_ptr<const void>>;
 
 class CodeTracker {
  public:
+  explicit CodeTracker(FileInspector& inspector) : files_(inspector) {}
+
   // These two are told at once, ahead of the events that they belong with.
   void note_view(Time time, Pid pid, std::uint32_t mount_namespace);
   void note_module(Pid pid, Address address, const ElfHead& head);

@@ -57,7 +57,7 @@ class Collector::Sources final : public DecoderListener {
                    options.failure_ring_size},
                   [this](std::string_view record) { decoder_.decode(record); }),
         wakeups_(epoll_create1(EPOLL_CLOEXEC)),
-        cuda_(options.cuda, programs_, features_, wakeups_.get(), pending_) {
+        cuda_(options.cuda, programs_, features_, inspector_, wakeups_.get(), pending_) {
     if (features_.has(Feature::mapping_records)) mappings_.emplace();
     header_ = describe_host(features_, programs_);
     std::vector<int> fds = mappings_ ? mappings_->wakeup_fds() : std::vector<int>();
@@ -265,11 +265,12 @@ class Collector::Sources final : public DecoderListener {
 
   std::vector<Captured> pending_;
   Decoder decoder_{*this, pending_};
-  CodeTracker code_;
+  FileInspector inspector_;  // early, so that its children are forked while there is little to inherit
+  CodeTracker code_{inspector_};
   TransferPairing pairing_;
   Features features_;
   KernelPrograms programs_;
-  PythonFinder python_{programs_};
+  PythonFinder python_{programs_, inspector_};
   std::optional<MappingFeed> mappings_;
   Fd wakeups_;
   CudaCapture cuda_;

@@ -1,6 +1,8 @@
 #include "capture/cuda_capture.h"
 
+#include <fcntl.h>
 #include <fmt/core.h>
+#include <linux/magic.h>
 #include <sys/epoll.h>
 
 #include <algorithm>
@@ -29,25 +31,34 @@ bool carries_segment(const Event& event) {
 }
 
 // This reaches the very file, in any container and after it was deleted.
-Fd open_mapped(const Event& event, const Mapping& mapping) {
-  const auto through = [&](int task) {
-    return open_regular_file(
-        fmt::format("/proc/{}/map_files/{:x}-{:x}", task, number(mapping.range.start), number(mapping.range.end)));
-  };
-  Fd file = through(number(event.tid));
-  return file ? std::move(file) : through(number(event.pid));
+Fd find_mapped(FileInspector& inspector, const Captured& captured, Range range) {
+  Fd file = inspector.find_mapped(captured.event.tid, range.start, range.end, captured.device);
+  if (file) return file;
+  return inspector.find_mapped(leader_of(captured.event.pid), range.start, range.end, captured.device);
+}
+
+// Any file can have a segment's name. One in memory is safe to open.
+Fd open_segment(FileInspector& inspector, const Captured& captured, Range range) {
+  const Fd place = find_mapped(inspector, captured, range);
+  if (!place || inspector.filesystem_type(place.get(), captured.device) != TMPFS_MAGIC) return {};
+  return open_file(fmt::format("/proc/self/fd/{}", place.get()), O_RDONLY | O_NONBLOCK);
 }
 
 }  // namespace
 
-CudaCapture::CudaCapture(CudaOptions options, const KernelPrograms& programs, const Features& features, int wakeups,
-                         std::vector<Captured>& pending)
-    : options_(std::move(options)), programs_(programs), features_(features), wakeups_(wakeups), pending_(pending) {
+CudaCapture::CudaCapture(CudaOptions options, const KernelPrograms& programs, const Features& features,
+                         FileInspector& inspector, int wakeups, std::vector<Captured>& pending)
+    : options_(std::move(options)),
+      programs_(programs),
+      features_(features),
+      inspector_(inspector),
+      wakeups_(wakeups),
+      pending_(pending) {
   if (!options_.socket.empty()) socket_.emplace(options_.socket);
-  if (!options_.library.empty()) launched_ = probe(open_regular_file(options_.library), 0);
+  if (!options_.library.empty()) launched_ = probe(inspector_.find(options_.library, 0), 0);
 }
 
-CudaCapture::Driver CudaCapture::probe(Fd file, std::uint64_t inode) {
+CudaCapture::Driver CudaCapture::probe(Fd file, std::uint64_t inode, std::uint64_t device) {
   if (!xids_) xids_.emplace();
   if (options_.mode == CudaMode::cupti) return {};
   try {
@@ -59,18 +70,20 @@ CudaCapture::Driver CudaCapture::probe(Fd file, std::uint64_t inode) {
     if (!probes_) return {nullptr, probes_failure_};
     // The process may have ended already.
     if (auto known = file ? nullptr : probes_->find(inode)) return {std::move(known), {}};
-    return {probes_->probe(std::move(file)), {}};
+    return {probes_->probe(inspector_, std::move(file), device), {}};
   } catch (const Error& error) {
     if (!probes_) probes_failure_ = error.what();
     return {nullptr, error.what()};
   }
 }
 
-void CudaCapture::discover(const Event& event, const Mapping& mapping) {
+void CudaCapture::discover(const Captured& captured, const Mapping& mapping) {
+  const Event& event = captured.event;
   if (is_segment(mapping) && options_.mode != CudaMode::uprobes && programs_.traces(event.pid)) {
-    adopt(event.pid, open_mapped(event, mapping).get(), event.time);
+    adopt(event.pid, open_segment(inspector_, captured, mapping.range).get(), event.time);
   } else if (is_driver(mapping) && !discovered_.contains({event.pid, mapping.inode}) && programs_.traces(event.pid)) {
-    discovered_[{event.pid, mapping.inode}] = probe(open_mapped(event, mapping), mapping.inode);
+    discovered_[{event.pid, mapping.inode}] =
+        probe(find_mapped(inspector_, captured, mapping.range), mapping.inode, captured.device);
   }
 }
 
@@ -107,7 +120,7 @@ void CudaCapture::drain(Time now, bool last) {
       adopt(arrival.pid, arrival.segment.get(), observed_);
   }
   for (const Captured& captured : pending_) {
-    if (const auto* mapping = std::get_if<Mapping>(&captured.event.what)) discover(captured.event, *mapping);
+    if (const auto* mapping = std::get_if<Mapping>(&captured.event.what)) discover(captured, *mapping);
   }
   for (auto& [pid, injected] : injected_) {
     const std::uint64_t lost =

@@ -15,8 +15,8 @@ namespace tracegpu {
 class CudaCapture {
  public:
   // `wakeups` is the collector's epoll set, and `pending` its events that are not yet in order.
-  CudaCapture(CudaOptions options, const KernelPrograms& programs, const Features& features, int wakeups,
-              std::vector<Captured>& pending);
+  CudaCapture(CudaOptions options, const KernelPrograms& programs, const Features& features, FileInspector& inspector,
+              int wakeups, std::vector<Captured>& pending);
 
   // Takes on the libraries and segments among the pending mappings, and adds what the recorders have announced.
   void drain(Time now, bool last = false);
@@ -53,8 +53,8 @@ class CudaCapture {
     std::optional<CudaRecorder> told;
   };
 
-  Driver probe(Fd file, std::uint64_t inode);
-  void discover(const Event& event, const Mapping& mapping);
+  Driver probe(Fd file, std::uint64_t inode, std::uint64_t device = 0);
+  void discover(const Captured& captured, const Mapping& mapping);
   void adopt(Pid pid, int fd, Time found);
   CuptiSegment* subscribed_segment(Pid pid, Time time) const;
 
@@ -72,6 +72,7 @@ class CudaCapture {
   const CudaOptions options_;
   const KernelPrograms& programs_;
   const Features& features_;
+  FileInspector& inspector_;
   const int wakeups_;
   std::vector<Captured>& pending_;
   std::optional<CudaProbes> probes_;  // ahead of all that holds a library

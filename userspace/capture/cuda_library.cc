@@ -1,15 +1,13 @@
 #include "capture/cuda_library.h"
 
 #include <elf.h>
-#include <fcntl.h>
-#include <fmt/core.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <map>
 
 #include "base/bytes.h"
+#include "base/error.h"
 #include "probes/cuda_calls.h"
 
 namespace tracegpu {
@@ -21,6 +19,10 @@ std::string read_part(int fd, std::uint64_t offset, std::uint64_t size) {
   bytes.resize(std::max<ssize_t>(pread(fd, bytes.data(), bytes.size(), static_cast<off_t>(offset)), 0));
   return bytes;
 }
+
+constexpr std::string_view elf_64_magic = ELFMAG "\2";
+
+std::string magic_of(int fd) { return read_part(fd, 0, elf_64_magic.size()); }
 
 template <class Entry>
 std::vector<Entry> read_table(int fd, std::uint64_t offset, std::uint64_t size) {
@@ -38,7 +40,7 @@ struct Table {
   std::string strings;
 
   Table(int fd, std::uint32_t type) {
-    if (!is_64_bit_elf(fd)) return;
+    if (magic_of(fd) != elf_64_magic) return;
     const auto header = read_at<Elf64_Ehdr>(read_part(fd, 0, sizeof(Elf64_Ehdr)), 0).value_or(Elf64_Ehdr{});
     sections = read_table<Elf64_Shdr>(fd, header.e_shoff, header.e_shnum * sizeof(Elf64_Shdr));
     const auto table = std::ranges::find(sections, type, &Elf64_Shdr::sh_type);
@@ -60,16 +62,32 @@ std::uint64_t cheapest_offset(std::string_view code) {
   return jump != 0 && code[compare + jump] == '\x55' ? compare + jump : 0;
 }
 
-}  // namespace
-
-Fd open_regular_file(const std::string& path) {
-  const Fd place = open_file(path, O_PATH);
-  struct stat status {};
-  if (!place || fstat(place.get(), &status) != 0 || !S_ISREG(status.st_mode)) return {};
-  return open_file(fmt::format("/proc/self/fd/{}", place.get()), O_RDONLY | O_NONBLOCK);
+std::string probe_sites_as_bytes(int fd) {
+  const std::vector<ProbeSite> sites = find_probe_sites(fd);
+  return std::string(as_bytes(sites.data(), sites.size() * sizeof(ProbeSite)));
 }
 
-bool is_64_bit_elf(int fd) { return read_part(fd, 0, SELFMAG + 1) == ELFMAG "\2"; }
+// With a NUL between the two.
+std::string rpath_and_runpath(int fd) {
+  constexpr std::size_t longest = 8 << 10;
+  const Table<Elf64_Dyn> dynamic(fd, SHT_DYNAMIC);
+  SearchPaths paths;
+  for (const Elf64_Dyn& entry : dynamic.entries) {
+    if (entry.d_tag == DT_RPATH) paths.rpath = dynamic.string_at(entry.d_un.d_val);
+    if (entry.d_tag == DT_RUNPATH) paths.runpath = dynamic.string_at(entry.d_un.d_val);
+  }
+  return paths.rpath.substr(0, longest) + '\0' + paths.runpath.substr(0, longest);
+}
+
+// Empty if it cannot be read.
+std::string parse_file(FileInspector& inspector, FileInspector::Parser parser, const std::string& path) {
+  // The path stands for its filesystem, which is not known, so that one that hangs does not end the search.
+  const std::uint64_t device = std::hash<std::string>()(path);
+  const Fd place = inspector.find(path, device);
+  return place ? inspector.parse(parser, place.get(), device).value_or("") : "";
+}
+
+}  // namespace
 
 std::vector<ProbeSite> find_probe_sites(int fd) {
   std::map<std::string_view, std::uint32_t> wanted;
@@ -93,14 +111,23 @@ std::vector<ProbeSite> find_probe_sites(int fd) {
   return sites;
 }
 
-SearchPaths search_paths_of(int fd) {
-  const Table<Elf64_Dyn> dynamic(fd, SHT_DYNAMIC);
-  SearchPaths paths;
-  for (const Elf64_Dyn& entry : dynamic.entries) {
-    if (entry.d_tag == DT_RPATH) paths.rpath = dynamic.string_at(entry.d_un.d_val);
-    if (entry.d_tag == DT_RUNPATH) paths.runpath = dynamic.string_at(entry.d_un.d_val);
-  }
-  return paths;
+std::vector<ProbeSite> find_probe_sites(FileInspector& inspector, int place, std::uint64_t device) {
+  const auto bytes = inspector.parse(probe_sites_as_bytes, place, device);
+  if (!bytes) throw Error(ExitStatus::cannot_trace, "the library could not be read: " + inspection_failure());
+  std::vector<ProbeSite> sites;
+  while (const auto site = read_at<ProbeSite>(*bytes, sites.size() * sizeof(ProbeSite))) sites.push_back(*site);
+  std::erase_if(sites, [](const ProbeSite& site) { return site.row >= probes::cuda_export_count; });
+  return sites;
+}
+
+SearchPaths search_paths_of(FileInspector& inspector, const std::string& program) {
+  const std::string both = parse_file(inspector, rpath_and_runpath, program);
+  const std::size_t middle = both.find('\0');
+  return middle == std::string::npos ? SearchPaths{} : SearchPaths{both.substr(0, middle), both.substr(middle + 1)};
+}
+
+bool is_64_bit_elf(FileInspector& inspector, const std::string& path) {
+  return parse_file(inspector, magic_of, path) == elf_64_magic;
 }
 
 }  // namespace tracegpu

@@ -1,12 +1,11 @@
-// Reads a libcuda, and the program that will load one. The files are the job's and we are root, so this makes a few
-// bounded reads and hands nothing to libelf.
+// Reads a libcuda, and the program that will load one.
 #pragma once
 
 #include <cstdint>
 #include <string>
 #include <vector>
 
-#include "base/handles.h"
+#include "capture/file_inspector.h"
 
 namespace tracegpu {
 
@@ -15,18 +14,17 @@ struct ProbeSite {
   std::uint32_t row = 0;     // of probes::cuda_exports
 };
 
-// Opens no device and waits for no FIFO.
-Fd open_regular_file(const std::string& path);
-bool is_64_bit_elf(int fd);
-
 // One for each export in the table that the file has.
 std::vector<ProbeSite> find_probe_sites(int fd);
+// The same, done with no privileges. Throws if the file cannot be read.
+std::vector<ProbeSite> find_probe_sites(FileInspector& inspector, int place, std::uint64_t device);
 
 struct SearchPaths {
   std::string rpath;
   std::string runpath;
 };
 
-SearchPaths search_paths_of(int fd);
+SearchPaths search_paths_of(FileInspector& inspector, const std::string& program);
+bool is_64_bit_elf(FileInspector& inspector, const std::string& path);
 
 }  // namespace tracegpu

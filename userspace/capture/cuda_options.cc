@@ -65,7 +65,8 @@ void add_cached(std::vector<std::string>& candidates) {
 // In the order of ld.so(8).
 std::string find_driver(const std::string& name, const std::vector<std::string>& environment) {
   const fs::path program = find_program(name, value_of(environment, "PATH"));
-  const SearchPaths own = search_paths_of(open_regular_file(program).get());
+  FileInspector inspector;
+  const SearchPaths own = search_paths_of(inspector, program);
   std::vector<std::string> candidates;
   if (own.runpath.empty()) add_folders(candidates, own.rpath, program.parent_path());
   add_folders(candidates, value_of(environment, "LD_LIBRARY_PATH"), program.parent_path());
@@ -73,7 +74,7 @@ std::string find_driver(const std::string& name, const std::vector<std::string>&
   add_cached(candidates);
   add_folders(candidates, "/usr/lib/x86_64-linux-gnu:/usr/lib64:/usr/lib", "");
   for (const std::string& candidate : candidates) {
-    if (is_64_bit_elf(open_regular_file(candidate).get())) return candidate;
+    if (is_64_bit_elf(inspector, candidate)) return candidate;
   }
   return {};
 }

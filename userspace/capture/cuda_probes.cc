@@ -3,13 +3,13 @@
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <fmt/core.h>
-#include <sys/stat.h>
 
 #include <algorithm>
 #include <csignal>
 
 #include "base/bytes.h"
 #include "base/error.h"
+#include "capture/code_files.h"
 #include "capture/cuda_decoder.h"
 #include "capture/x86.h"
 #include "cuda.skel.h"
@@ -88,12 +88,12 @@ std::shared_ptr<CudaProbes::Library> CudaProbes::find(std::uint64_t inode) const
 
 Time CudaProbes::probed_since(const Library& library) { return library.since; }
 
-std::shared_ptr<CudaProbes::Library> CudaProbes::probe(Fd file) {
+std::shared_ptr<CudaProbes::Library> CudaProbes::probe(FileInspector& inspector, Fd file, std::uint64_t device) {
   constexpr std::size_t most = 16;
-  struct stat status {};
-  if (fstat(file.get(), &status) != 0) throw Error(ExitStatus::cannot_trace, "the library could not be opened");
-  const auto inode = static_cast<std::uint32_t>(status.st_ino);
-  const FileStamp stamp{status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec, status.st_size};
+  const auto status = status_of(file.get());
+  if (!status) throw Error(ExitStatus::cannot_trace, "the library could not be opened");
+  const auto inode = static_cast<std::uint32_t>(status->stx_ino);
+  const FileStamp stamp = stamp_of(*status);
   std::erase_if(libraries_, [](const auto& each) { return each.expired(); });
   for (const auto& each : libraries_) {
     if (auto known = each.lock(); known->inode == inode && known->stamp == stamp) return known;
@@ -106,7 +106,7 @@ std::shared_ptr<CudaProbes::Library> CudaProbes::probe(Fd file) {
     delete gone;
   };
   std::shared_ptr<Library> library(new Library{std::move(file), inode, stamp}, release);
-  library->sites = find_probe_sites(library->file.get());
+  library->sites = find_probe_sites(inspector, library->file.get(), device);
   if (library->sites.empty()) throw Error(ExitStatus::cannot_trace, "the library exports no CUDA driver call");
   if (!multi_) {
     const int rows = bpf_map__fd(skeleton_->maps.rows);

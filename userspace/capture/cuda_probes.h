@@ -26,7 +26,7 @@ class CudaProbes {
   CudaProbes& operator=(const CudaProbes&) = delete;
 
   // Probes the file, unless that is done already, for as long as the result is held. Throws an Error.
-  std::shared_ptr<Library> probe(Fd file);
+  std::shared_ptr<Library> probe(FileInspector& inspector, Fd file, std::uint64_t device);
   // Null unless a file with this inode number is probed.
   std::shared_ptr<Library> find(std::uint64_t inode) const;
   static Time probed_since(const Library& library);

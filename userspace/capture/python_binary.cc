@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/bytes.h"
+#include "base/text.h"
 
 namespace tracegpu {
 namespace {
@@ -108,6 +109,15 @@ void apply_debug_offsets(const ElfFile& file, PythonBinary& python) {
   }
 }
 
+struct Description {
+  char version[32] = {};
+  char why_unreadable[96] = {};
+  tg_python_layout layout{};
+  std::uint64_t runtime = 0;
+  std::uint64_t code_type = 0;
+  std::uint64_t code_address_less_offset = 0;
+};
+
 }  // namespace
 
 std::optional<PythonBinary> inspect_python(int fd) {
@@ -131,6 +141,26 @@ std::optional<PythonBinary> inspect_python(int fd) {
     apply_debug_offsets(file, python);
   }
   return python;
+}
+
+std::string describe_python(int fd) {
+  const auto python = inspect_python(fd);
+  if (!python) return {};
+  Description description{{}, {}, python->layout, python->runtime, python->code_type, python->code_address_less_offset};
+  python->version.copy(description.version, sizeof(description.version));
+  python->why_unreadable.copy(description.why_unreadable, sizeof(description.why_unreadable));
+  return std::string(as_bytes(&description, sizeof(description)));
+}
+
+std::optional<PythonBinary> described_python(std::string_view description) {
+  const auto given = read_at<Description>(description, 0);
+  if (!given) return std::nullopt;
+  return PythonBinary{valid_utf8(text_in(given->version)),
+                      valid_utf8(text_in(given->why_unreadable)),
+                      given->layout,
+                      given->runtime,
+                      given->code_type,
+                      given->code_address_less_offset};
 }
 
 }  // namespace tracegpu

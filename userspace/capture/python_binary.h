@@ -18,8 +18,11 @@ struct PythonBinary {
   std::uint64_t code_address_less_offset = 0;  // of its executable segment
 };
 
-// None if the file holds no interpreter. It runs with privileges on a file that the job chose, so it reads only the
-// dynamic symbols, which a stripped file has too, with every offset checked and every size bounded.
+// None if the file holds no interpreter. It reads only the dynamic symbols, which a stripped file has too.
 std::optional<PythonBinary> inspect_python(int fd);
+
+// The same, as bytes that can leave the child that parses, and back.
+std::string describe_python(int fd);
+std::optional<PythonBinary> described_python(std::string_view description);
 
 }  // namespace tracegpu

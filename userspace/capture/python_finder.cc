@@ -4,14 +4,19 @@
 
 namespace tracegpu {
 
-const std::optional<PythonBinary>& PythonFinder::inspect(const Captured& captured, const Mapping& mapping) {
+std::optional<PythonBinary> PythonFinder::inspect(const Captured& captured, const Mapping& mapping) {
   if (inspected_.size() >= 4096) inspected_.clear();
   const FileStamp stamp = captured.file->stamp;
-  const auto [entry, added] =
-      inspected_.try_emplace({captured.device, mapping.inode, static_cast<std::uint64_t>(stamp.size),
-                              static_cast<std::uint64_t>(stamp.modified_ns)});
-  if (const auto held = captured.file->descriptor.lock(); held && added) entry->second = inspect_python(held->get());
-  return entry->second;
+  const std::array key{captured.device, mapping.inode, static_cast<std::uint64_t>(stamp.size),
+                       static_cast<std::uint64_t>(stamp.modified_ns)};
+  if (const auto known = inspected_.find(key); known != inspected_.end()) return known->second;
+  const auto held = captured.file->descriptor.lock();
+  if (const auto description = inspector_.parse(describe_python, held ? held->get() : -1, captured.device))
+    return inspected_[key] = described_python(*description);
+  const std::string why = "its file could not be read: " + inspection_failure();
+  const std::string_view name = base_name(mapping.path);
+  if (!name.starts_with("python") && !name.starts_with("libpython")) return std::nullopt;
+  return PythonBinary{.version = "of unknown version", .why_unreadable = why};
 }
 
 std::optional<Event> PythonFinder::observe(const Captured& captured) {
@@ -35,7 +40,7 @@ std::optional<Event> PythonFinder::observe(const Captured& captured) {
   // Any program may have an interpreter linked into it. Of libraries, only one is worth a look.
   const bool is_program = !std::exchange(known.has_program, true);
   if (known.has_python || (!is_program && !base_name(mapping->path).starts_with("libpython"))) return std::nullopt;
-  const auto& python = inspect(captured, *mapping);
+  const auto python = inspect(captured, *mapping);
   if (!python) return std::nullopt;
 
   known.has_python = true;

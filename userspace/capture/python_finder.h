@@ -6,6 +6,7 @@
 
 #include "bpf/records.h"
 #include "capture/captured.h"
+#include "capture/file_inspector.h"
 #include "capture/kernel_programs.h"
 #include "capture/python_binary.h"
 
@@ -13,7 +14,7 @@ namespace tracegpu {
 
 class PythonFinder {
  public:
-  explicit PythonFinder(KernelPrograms& programs) : programs_(programs) {}
+  PythonFinder(KernelPrograms& programs, FileInspector& inspector) : programs_(programs), inspector_(inspector) {}
 
   // Takes the events of traced processes in time order. Gives an event to follow a mapping that holds an interpreter.
   std::optional<Event> observe(const Captured& captured);
@@ -26,9 +27,10 @@ class PythonFinder {
     Time told;  // when the kernel programs were
   };
 
-  const std::optional<PythonBinary>& inspect(const Captured& captured, const Mapping& mapping);
+  std::optional<PythonBinary> inspect(const Captured& captured, const Mapping& mapping);
 
   KernelPrograms& programs_;
+  FileInspector& inspector_;
   std::unordered_map<Pid, Known> processes_;
   // By device, inode, size and time of change.
   std::map<std::array<std::uint64_t, 4>, std::optional<PythonBinary>> inspected_;

@@ -78,8 +78,4 @@ std::vector<std::string> job_environment(const User& user) {
   return entries;
 }
 
-bool become(uid_t uid, gid_t gid, const std::vector<gid_t>& groups) {
-  return setgroups(groups.size(), groups.data()) == 0 && setresgid(gid, gid, gid) == 0 && setresuid(uid, uid, uid) == 0;
-}
-
 }  // namespace tracegpu

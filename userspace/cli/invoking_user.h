@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "base/confinement.h"
+
 namespace tracegpu {
 
 struct User {
@@ -22,8 +24,5 @@ User invoking_user();
 // sudo resets PATH and drops most variables, but its own process still holds them as it was given them. The job gets
 // those, so a virtualenv, CUDA_VISIBLE_DEVICES and LD_LIBRARY_PATH apply as they would without sudo.
 std::vector<std::string> job_environment(const User& user);
-
-// For good: the saved ids change too. False, with errno, if it failed.
-bool become(uid_t uid, gid_t gid, const std::vector<gid_t>& groups);
 
 }  // namespace tracegpu

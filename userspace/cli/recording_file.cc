@@ -38,6 +38,7 @@ RecordingFile RecordingFile::replacing(const std::string& path, const User& user
     if (!created.file_) refuse(path, reason());
     if (fstat(created.file_.get(), &status) != 0 || S_ISREG(status.st_mode))
       refuse(path, "it changed while it was opened");
+    if (status.st_uid != 0 && status.st_uid != user.uid) refuse(path, "it belongs to another user");
     fcntl(created.file_.get(), F_SETFL, 0);
     return created;
   }

@@ -1,19 +1,15 @@
 #include "cli/sandboxed_unwinding.h"
 
-#include <linux/capability.h>
 #include <poll.h>
-#include <sys/prctl.h>
-#include <sys/resource.h>
-#include <sys/syscall.h>
-#include <sys/wait.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <array>
-#include <csignal>
-#include <filesystem>
 #include <set>
+#include <span>
 
-#include "base/error.h"
+#include "base/child_process.h"
+#include "base/confinement.h"
 #include "base/text.h"
 #include "recording/codec.h"
 #include "stacks/unwinder.h"
@@ -22,89 +18,111 @@ namespace tracegpu {
 namespace {
 
 using namespace std::chrono_literals;
+using Stacks = std::span<const StackRef>;
 
 constexpr Duration time_limit = 120s;
-constexpr rlim_t memory_limit = rlim_t{8} << 30;
+// A child that neither computes nor writes for this long waits on a hung mount, or on a FIFO.
+constexpr int idle_seconds_limit = 5;
+constexpr int most_children = 5;
+constexpr std::uint64_t memory_limit = std::uint64_t{8} << 30;
 constexpr std::size_t output_limit = std::size_t{1} << 30;
-constexpr uid_t nobody = 65534;
 
-void close_all_but(const std::set<int>& kept) {
-  std::vector<int> open;
-  std::error_code ignored;
-  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd", ignored))
-    open.push_back(std::stoi(entry.path().filename()));
-  for (const int fd : open) {
-    if (!kept.contains(fd)) close(fd);
+// Where the child notes which file it is at. A fork has its parent's addresses.
+class Bookmark {
+ public:
+  Bookmark() : page_(mmap(nullptr, 1, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0)) {
+    if (page_ == MAP_FAILED) throw std::bad_alloc();
   }
-}
+  ~Bookmark() { munmap(page_, 1); }
+  Bookmark(const Bookmark&) = delete;
+  Bookmark& operator=(const Bookmark&) = delete;
 
-bool drop_privileges(const User& user) {
-  const rlimit memory{memory_limit, memory_limit};
-  const rlimit none{0, 0};
-  setrlimit(RLIMIT_DATA, &memory);
-  setrlimit(RLIMIT_CORE, &none);
-  clearenv();  // with DEBUGINFOD_URLS, libdw would wait on the network
-  // As the user, it can read the debug files that lie beside their programs.
-  if (geteuid() == 0 && !(user.uid != 0 ? become(user.uid, user.gid, user.groups) : become(nobody, nobody, {})))
-    return false;
-  __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
-  std::array<__user_cap_data_struct, 2> no_capabilities{};
-  return syscall(SYS_capset, &header, no_capabilities.data()) == 0 && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
-         prctl(PR_SET_DUMPABLE, 0) == 0 && prctl(PR_SET_PDEATHSIG, SIGKILL) == 0;
-}
+  const CodeFile* volatile& file() const { return *static_cast<const CodeFile* volatile*>(page_); }
 
-[[noreturn]] void run_child(const std::vector<StackRef>& stacks, const User& user, int output) noexcept {
+ private:
+  void* page_;
+};
+
+std::set<const CodeMap*> maps_of(Stacks stacks) {
   std::set<const CodeMap*> maps;
   for (const StackRef& stack : stacks) {
     if (stack.raw->code) maps.insert(stack.raw->code.get());
   }
-  std::set<int> kept{output};
-  for (const CodeMap* map : maps) {
+  return maps;
+}
+
+std::set<const CodeFile*> files_of(Stacks stacks) {
+  std::set<const CodeFile*> files;
+  for (const CodeMap* map : maps_of(stacks)) {
     for (const auto& [start, range] : *map) {
-      if (const auto held = range.file ? range.file->descriptor.lock() : nullptr) kept.insert(held->get());
+      if (range.file) files.insert(range.file.get());
     }
   }
-  close_all_but(kept);
-  Unwinder unwinder;
-  for (const CodeMap* map : maps) unwinder.reach_files(*map);
-  if (!drop_privileges(user)) _exit(1);
+  return files;
+}
+
+Confinement confinement_for(const User& user) {
+  if (user.uid == 0) return {.memory = memory_limit, .opens_files = true};
+  // As the user, it can read the debug files that lie beside their programs.
+  return {user.uid, user.gid, user.groups, memory_limit, true};
+}
+
+[[noreturn]] void unwind_in_child(Stacks stacks, const User& user, Precautions precautions, int output) {
+  Unwinder unwinder(std::move(precautions));
+  for (const CodeMap* map : maps_of(stacks)) unwinder.reach_files(*map);
+  if (!confine(confinement_for(user))) _exit(1);
   for (const StackRef& stack : stacks) {
     if (!write_all(output, encode(Event{.what = StackUnwound{stack.id, unwinder.unwind(*stack.raw)}}))) _exit(1);
   }
+  // The exit closes the job's files, which may hang too.
+  close(output);
   _exit(0);
 }
 
-std::string read_until(int fd, Time deadline) {
+struct Attempt {
   std::string output;
+  bool ended = false;
+  const CodeFile* last_file = nullptr;  // the child's word, which may be anything
+};
+
+Attempt watch(const ChildProcess& child, int output, Time deadline) {
+  Attempt attempt;
   std::array<char, 1 << 16> block;
-  pollfd readable{fd, POLLIN, 0};
-  while (output.size() < output_limit && Clock::now() < deadline) {
-    if (poll(&readable, 1, 1000) <= 0) continue;
-    const ssize_t size = read(fd, block.data(), block.size());
-    if (size <= 0) break;
-    output.append(block.data(), size);
+  pollfd readable{output, POLLIN, 0};
+  Duration cpu_time{};
+  int idle_seconds = 0;
+  while (!attempt.ended && idle_seconds < idle_seconds_limit && attempt.output.size() < output_limit &&
+         Clock::now() < deadline) {
+    if (poll(&readable, 1, 1000) > 0) {
+      const ssize_t size = read(output, block.data(), block.size());
+      attempt.ended = size <= 0;
+      if (size > 0) attempt.output.append(block.data(), size);
+    } else {
+      const Duration before = std::exchange(cpu_time, child.cpu_time());
+      idle_seconds = cpu_time == before ? idle_seconds + 1 : 0;
+    }
   }
-  return output;
+  return attempt;
 }
 
-std::string run_sandbox(const std::vector<StackRef>& stacks, const User& user) {
+Attempt run_child(Stacks stacks, const User& user, Precautions precautions, Time deadline) {
   Pipe pipe = make_pipe();
-  const pid_t child = fork();
-  if (child == 0) run_child(stacks, user, pipe.write.get());
-  if (child < 0) return {};
+  std::set<int> kept{pipe.write.get()};
+  std::vector<std::shared_ptr<Fd>> holds;
+  for (const CodeFile* file : files_of(stacks)) {
+    if (const auto held = holds.emplace_back(file->descriptor.lock())) kept.insert(held->get());
+  }
+  const Bookmark bookmark;
+  precautions.before_using = [&](const CodeFile& file) { bookmark.file() = &file; };
+  ChildProcess child(kept, [&] { unwind_in_child(stacks, user, precautions, pipe.write.get()); });
   pipe.write.reset();
-  std::string output = read_until(pipe.read.get(), Clock::now() + time_limit);
-  kill(child, SIGKILL);
-  waitpid(child, nullptr, 0);
-  return output;
+  Attempt attempt = watch(child, pipe.read.get(), deadline);
+  if (!attempt.ended) child.abandon();
+  attempt.last_file = bookmark.file();
+  return attempt;
 }
 
-}  // namespace
-
-std::vector<StackUnwound> unwind_in_sandbox(const std::vector<StackRef>& stacks, const User& user) {
-  std::vector<StackUnwound> unwound;
-  if (stacks.empty()) return unwound;
-  const std::string output = run_sandbox(stacks, user);
+void take_stacks(std::string_view output, Stacks stacks, std::vector<StackUnwound>& unwound) {
   try {
     for (const std::string_view line : split(output, '\n')) {
       auto event = decode_event(line);
@@ -114,6 +132,28 @@ std::vector<StackUnwound> unwind_in_sandbox(const std::vector<StackRef>& stacks,
     }
   } catch (const MalformedLine&) {
     // The child ended in the middle of a line. The stacks before it stand.
+  }
+}
+
+}  // namespace
+
+std::vector<StackUnwound> unwind_in_sandbox(const std::vector<StackRef>& stacks, const User& user) {
+  const Time deadline = Clock::now() + time_limit;
+  const std::set<const CodeFile*> files = files_of(stacks);
+  std::vector<StackUnwound> unwound;
+  Precautions precautions;
+  std::set<std::uint64_t> suspect_devices;
+  for (int child = 0; child < most_children && unwound.size() < stacks.size() && Clock::now() < deadline; child++) {
+    const Attempt attempt = run_child(Stacks(stacks).subspan(unwound.size()), user, precautions, deadline);
+    take_stacks(attempt.output, stacks, unwound);
+    if (!files.contains(attempt.last_file)) break;
+    precautions.avoided[attempt.last_file] =
+        attempt.ended ? "the unwinder died while it read this file" : "it, or its debug file, did not answer";
+    // One hang may be a file's own. A second on the same filesystem is taken to be the filesystem's.
+    if (attempt.ended || suspect_devices.insert(attempt.last_file->device).second) continue;
+    for (const CodeFile* file : files) {
+      if (file->device == attempt.last_file->device) precautions.avoided.emplace(file, "its filesystem did not answer");
+    }
   }
   while (unwound.size() < stacks.size()) {
     const StackRef& stack = stacks[unwound.size()];

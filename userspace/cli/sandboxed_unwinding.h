@@ -8,7 +8,8 @@
 
 namespace tracegpu {
 
-// One StackUnwound for each stack. Those that the child did not finish get their innermost offset, and the reason.
+// One StackUnwound for each stack. A file on which the child dies or hangs gives offsets only, and a new child goes on.
+// Stacks that no child finishes get their innermost offset, and the reason.
 std::vector<StackUnwound> unwind_in_sandbox(const std::vector<StackRef>& stacks, const User& user);
 
 }  // namespace tracegpu

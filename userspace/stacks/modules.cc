@@ -1,12 +1,14 @@
 #include "stacks/modules.h"
 
 #include <fcntl.h>
+#include <fmt/core.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/bytes.h"
+#include "base/error.h"
 #include "base/text.h"
 
 namespace tracegpu {
@@ -27,9 +29,30 @@ bool is_unchanged(int fd, const FileStamp& stamp) {
          stamp == FileStamp{status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec, status.st_size};
 }
 
+Fd open_place(int place) { return open_file(fmt::format("/proc/self/fd/{}", place), O_RDONLY | O_NONBLOCK); }
+
+// The path is the job's to choose, so this opens no device and waits for no FIFO.
 Fd open_regular(const std::string& path) {
+  const Fd place = open_file(path, O_PATH);
   struct stat status {};
-  return stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode) ? open_file(path, O_RDONLY | O_NONBLOCK) : Fd();
+  return fstat(place.get(), &status) == 0 && S_ISREG(status.st_mode) ? open_place(place.get()) : Fd();
+}
+
+// With privileges, nothing may be opened but the very file that the job had mapped.
+Fd open_same_file(const CodeFile& file) {
+  if (file.identity.second == 0) return {};
+  if (const auto held = file.descriptor.lock()) return open_place(held->get());
+  const Fd place = open_file(file.path, O_PATH);
+  struct stat status {};
+  const bool same = fstat(place.get(), &status) == 0 && S_ISREG(status.st_mode) &&
+                    file.identity == std::pair(status.st_dev, status.st_ino) && is_unchanged(place.get(), file.stamp);
+  return same ? open_place(place.get()) : Fd();
+}
+
+std::string build_id_of(const CodeFile& file, bool rewritten) {
+  const std::string loaded = file.loaded_build_id();
+  // A file that is rewritten in place changes in the process's memory too.
+  return file.as_mapped && (rewritten || loaded.empty()) ? file.build_id : loaded;
 }
 
 void load(const CodeFile& file, Fd reached, Modules::Entry& entry) {
@@ -40,8 +63,7 @@ void load(const CodeFile& file, Fd reached, Modules::Entry& entry) {
   const std::string loaded = file.loaded_build_id();
   const auto held = file.descriptor.lock();
   const bool rewritten = held && !is_unchanged(held->get(), file.stamp);
-  // A file that is rewritten in place changes in the process's memory too.
-  entry.build_id = file.as_mapped && (rewritten || loaded.empty()) ? file.build_id : loaded;
+  entry.build_id = build_id_of(file, rewritten);
   entry.why_missing = file.why_missing;
 
   const auto accept = [&](Fd fd, bool known_good) {
@@ -50,8 +72,11 @@ void load(const CodeFile& file, Fd reached, Modules::Entry& entry) {
       entry.module = std::move(module);
     return entry.module != nullptr;
   };
-  if (held && accept(Fd(dup(held->get())), file.as_mapped && !rewritten)) return;
-  if (!entry.build_id.empty() && accept(reached ? std::move(reached) : open_regular(file.path), false)) return;
+  // Where root is squashed, as on NFS, the user can open what the collector cannot.
+  if (held && !reached) reached = open_place(held->get());
+  if (held && !reached) entry.why_missing = "it could not be opened: " + reason();
+  if (accept(std::move(reached), held && file.as_mapped && !rewritten)) return;
+  if (!entry.build_id.empty() && accept(open_regular(file.path), false)) return;
   if (!entry.why_missing.empty()) return;
   if (!held) {
     entry.why_missing = "it was no longer open, and could not be found again";
@@ -64,16 +89,24 @@ void load(const CodeFile& file, Fd reached, Modules::Entry& entry) {
 }  // namespace
 
 void Modules::reach(const CodeFile& file) {
-  if (file.descriptor.expired() && !reached_.contains(&file)) reached_[&file] = open_regular(file.path);
+  if (reached_.contains(&file) || precautions_.avoided.contains(&file)) return;
+  precautions_.before_using(file);
+  reached_[&file] = open_same_file(file);
 }
 
 Modules::Entry& Modules::find(const CodeFile& file) {
+  precautions_.before_using(file);
   const auto [found, added] = entries_.try_emplace(&file);
   Entry& entry = found->second;
   if (!added) return entry;
   std::string_view name = base_name(file.path);
   if (constexpr std::string_view deleted = " (deleted)"; name.ends_with(deleted)) name.remove_suffix(deleted.size());
   entry.name = valid_utf8(name);
+  if (const auto avoided = precautions_.avoided.find(&file); avoided != precautions_.avoided.end()) {
+    entry.build_id = build_id_of(file, false);
+    entry.why_missing = avoided->second;
+    return entry;
+  }
   load(file, std::move(reached_[&file]), entry);
   if (entry.module) entry.build_id = entry.module->build_id();
   return entry;

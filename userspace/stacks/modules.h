@@ -4,7 +4,7 @@
 #include <map>
 
 #include "stacks/module.h"
-#include "timeline/raw_stack.h"
+#include "stacks/unwinder.h"
 
 namespace tracegpu {
 
@@ -17,11 +17,14 @@ class Modules {
     std::string why_missing;
   };
 
-  // Opens, without reading it, whatever now lies at the path of a file that is no longer held.
+  explicit Modules(Precautions precautions) : precautions_(std::move(precautions)) {}
+
+  // Opens it, and reads nothing.
   void reach(const CodeFile& file);
   Entry& find(const CodeFile& file);
 
  private:
+  Precautions precautions_;
   std::map<const CodeFile*, Fd> reached_;
   std::map<const CodeFile*, Entry> entries_;
 };

@@ -154,7 +154,7 @@ class Walk {
 
 }  // namespace
 
-Unwinder::Unwinder() : modules_(std::make_unique<Modules>()) {}
+Unwinder::Unwinder(Precautions precautions) : modules_(std::make_unique<Modules>(std::move(precautions))) {}
 Unwinder::~Unwinder() = default;
 
 void Unwinder::reach_files(const CodeMap& code) {

@@ -1,6 +1,7 @@
 // Turns a copied stack into named frames.
 #pragma once
 
+#include <functional>
 #include <memory>
 
 #include "timeline/raw_stack.h"
@@ -10,12 +11,18 @@ namespace tracegpu {
 
 class Modules;
 
+// What lets an unwinder that died or hung be followed by one that gets further.
+struct Precautions {
+  std::map<const CodeFile*, std::string> avoided;  // with the reason to give
+  std::function<void(const CodeFile&)> before_using = [](const CodeFile&) {};
+};
+
 // Parses files that the job chose, so the collector runs it only in a sandbox. Each file is read once.
 class Unwinder {
  public:
   static constexpr std::size_t max_frames = 1024;
 
-  Unwinder();
+  explicit Unwinder(Precautions precautions = {});
   ~Unwinder();
 
   // Does all that needs privileges, and parses nothing.

@@ -25,11 +25,13 @@ class CodeFile {
  public:
   std::string path;
   std::string build_id;
+  std::uint64_t device = 0;                          // of its mapping
+  std::pair<std::uint64_t, std::uint64_t> identity;  // its device and inode from stat, if it is surely the mapped file
   FileStamp stamp;
   bool as_mapped = false;        // nothing had changed it since it was mapped
   std::int64_t mapped_ns = 0;    // since 1970
   std::string why_missing;       // if it could not be opened
-  std::weak_ptr<Fd> descriptor;  // living processes and unreported incidents keep it open
+  std::weak_ptr<Fd> descriptor;  // O_PATH; living processes and unreported incidents keep it open
 
   // The build id in a dying process's memory. The collector's thread sets it once, while another may be reading.
   void set_loaded_build_id(const std::string& id) {

@@ -1,0 +1,28 @@
+// Takes from a child all that it does not need in order to parse a file that the job chose.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <vector>
+
+namespace tracegpu {
+
+struct Confinement {
+  static constexpr uid_t nobody = 65534;
+
+  uid_t uid = nobody;  // these three apply if the process is root
+  gid_t gid = nobody;
+  std::vector<gid_t> groups;
+  std::uint64_t memory = 0;  // beyond what it has
+  bool opens_files = false;  // for reading
+};
+
+// Afterwards the process can compute, and use the descriptors that it has. It cannot write a file, make a socket, send
+// a signal or start a program. If this returns false, the process must end.
+bool confine(const Confinement& confinement);
+
+// For good: the saved ids change too. False, with errno, if it failed.
+bool become(uid_t uid, gid_t gid, const std::vector<gid_t>& groups);
+
+}  // namespace tracegpu

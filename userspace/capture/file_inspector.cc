@@ -1,0 +1,185 @@
+#include "capture/file_inspector.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <linux/openat2.h>
+#include <sys/stat.h>
+#include <sys/statfs.h>
+#include <sys/syscall.h>
+#include <sys/time.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/bytes.h"
+#include "base/confinement.h"
+#include "base/error.h"
+
+namespace tracegpu {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Duration patience = 2s;
+constexpr Duration slow_call = 100ms;
+// A filesystem is shunned once its slow calls add up to this, with no minute's break among them.
+constexpr Duration slow_allowance = 10s;
+constexpr Duration shunning_time = 30s;
+constexpr std::ptrdiff_t most_stuck = 32;
+
+constexpr std::uint64_t parser_memory = 256 << 20;
+constexpr itimerval parser_cpu_time{.it_value = {.tv_sec = 10}};
+
+// A path follows it. The children are forks, so a function has the same address in them.
+struct Request {
+  enum { find, filesystem_type, parse } errand = find;
+  std::uint64_t resolve = 0;
+  FileInspector::Parser parser = nullptr;
+};
+
+std::string encode(const Request& request, std::string_view path = {}) {
+  return std::string(as_bytes(&request, sizeof(request))).append(path);
+}
+
+Request request_in(const Message& message) { return read_at<Request>(message.bytes, 0).value_or(Request{}); }
+
+// A reply starts with its errno.
+Message success(std::string_view result = {}, Fd file = {}) { return {'\0' + std::string(result), std::move(file)}; }
+Message failure(int error = errno) { return {{static_cast<char>(error)}, {}}; }
+
+void serve_as_parser(const Channel& opener) {
+  if (!confine({.memory = parser_memory})) return;
+  while (auto message = opener.receive()) {
+    setitimer(ITIMER_PROF, &parser_cpu_time, nullptr);
+    const Message reply = success(request_in(*message).parser(message->file.get()));
+    message.reset();
+    if (!opener.send(reply.bytes)) return;
+  }
+}
+
+Message find_regular_file(int root, const char* path, std::uint64_t resolve) {
+  open_how how{.flags = O_PATH | O_CLOEXEC, .resolve = resolve};
+  Fd place(static_cast<int>(resolve == 0 ? open(path, O_PATH | O_CLOEXEC)
+                                         : syscall(SYS_openat2, root < 0 ? AT_FDCWD : root, path, &how, sizeof(how))));
+  struct statx status {};
+  if (!place || statx(place.get(), "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_TYPE, &status) != 0) return failure();
+  return S_ISREG(status.stx_mode) ? success({}, std::move(place)) : failure(ENODEV);
+}
+
+Message have_parsed(const Message& message, std::optional<WorkerProcess>& parser) {
+  const Fd file = open_file(fmt::format("/proc/self/fd/{}", message.file.get()), O_RDONLY | O_NONBLOCK);
+  if (!file) return failure();
+  // If it died before, that was not this file's doing.
+  for (int attempt = 0; attempt < 2; attempt++) {
+    auto reply = parser->channel().send(message.bytes, file.get()) ? parser->channel().receive() : std::nullopt;
+    if (reply) return {std::move(reply->bytes), {}};
+    parser.emplace(serve_as_parser);
+  }
+  return failure(ENOEXEC);
+}
+
+Message answer(const Message& message, std::optional<WorkerProcess>& parser) {
+  const Request request = request_in(message);
+  if (request.errand == Request::parse) return have_parsed(message, parser);
+  if (request.errand == Request::find)
+    return find_regular_file(message.file.get(), &message.bytes[sizeof(request)], request.resolve);
+  struct statfs filesystem {};
+  if (fstatfs(message.file.get(), &filesystem) != 0) return failure();
+  const std::int64_t type = filesystem.f_type;
+  return success(as_bytes(&type, sizeof(type)));
+}
+
+void serve_as_opener(const Channel& collector) {
+  std::optional<WorkerProcess> parser(std::in_place, serve_as_parser);
+  while (const auto message = collector.receive()) {
+    const Message reply = answer(*message, parser);
+    if (!collector.send(reply.bytes, reply.file.get())) return;
+  }
+}
+
+Fd file_of(std::optional<Message> reply) { return reply ? std::move(reply->file) : Fd(); }
+
+}  // namespace
+
+FileInspector::FileInspector() : opener_(std::make_unique<WorkerProcess>(serve_as_opener)) {}
+
+FileInspector::~FileInspector() {
+  for (auto& [route, trouble] : troubles_) {
+    if (trouble.stuck) trouble.stuck->abandon();
+  }
+}
+
+Fd FileInspector::find(const std::string& path, std::uint64_t device) {
+  return file_of(ask(encode({}, path), -1, {device, true}));
+}
+
+Fd FileInspector::find_mapped(Tid tid, Address start, Address end, std::uint64_t device) {
+  const std::string path = fmt::format("/proc/{}/map_files/{:x}-{:x}", tid, number(start), number(end));
+  return file_of(ask(encode({}, path), -1, {device, false}));
+}
+
+Fd FileInspector::find_in(int root, const std::string& path, std::uint64_t device) {
+  const std::uint64_t resolve = RESOLVE_NO_SYMLINKS | (root >= 0 ? RESOLVE_IN_ROOT : 0);
+  return file_of(ask(encode({.resolve = resolve}, path), root, {device, true}));
+}
+
+std::int64_t FileInspector::filesystem_type(int place, std::uint64_t device) {
+  const auto reply = ask(encode({Request::filesystem_type}), place, {device, false});
+  return reply ? read_at<std::int64_t>(reply->bytes, 0).value_or(0) : 0;
+}
+
+std::optional<std::string> FileInspector::parse(Parser parser, int place, std::uint64_t device) {
+  auto reply = ask(encode({.errand = Request::parse, .parser = parser}), place, {device, false});
+  return reply ? std::optional(std::move(reply->bytes)) : std::nullopt;
+}
+
+bool FileInspector::is_shunned(Route route) {
+  const Time now = Clock::now();
+  for (auto& [other, trouble] : troubles_) {
+    if (trouble.stuck && trouble.stuck->channel().ready_within({})) trouble.stuck.reset();
+  }
+  std::erase_if(troubles_, [&](const auto& each) { return !each.second.stuck && now - each.second.last_slow > 60s; });
+  const auto is_stuck = [](const auto& each) { return each.second.stuck != nullptr; };
+  if (std::ranges::count_if(troubles_, is_stuck) >= most_stuck) return true;
+  const auto known = troubles_.find(route);
+  return known != troubles_.end() && (is_stuck(*known) || now < known->second.shunned_until);
+}
+
+void FileInspector::note_wait(Route route, Duration waited) {
+  if (waited < slow_call) return;
+  Trouble& trouble = troubles_[route];
+  trouble.last_slow = Clock::now();
+  // Any more is time for which we were stopped.
+  trouble.waited += std::min(waited, patience);
+  if (trouble.waited < slow_allowance) return;
+  trouble.waited = {};
+  trouble.shunned_until = trouble.last_slow + shunning_time;
+}
+
+std::optional<Message> FileInspector::ask(const std::string& request, int file, Route route) {
+  const auto fail = [](int error) {
+    errno = error;
+    return std::nullopt;
+  };
+  if (is_shunned(route)) return fail(ETIMEDOUT);
+  if (!opener_ || !opener_->channel().send(request, file)) {
+    opener_ = std::make_unique<WorkerProcess>(serve_as_opener);
+    if (!opener_->channel().send(request, file)) return fail(ECHILD);
+  }
+  const Time asked = Clock::now();
+  const bool answered = opener_->channel().ready_within(patience);
+  note_wait(route, Clock::now() - asked);
+  if (!answered) {
+    troubles_[route].stuck = std::move(opener_);
+    return fail(ETIMEDOUT);
+  }
+  auto reply = opener_->channel().receive();
+  if (!reply) return fail(ECHILD);
+  if (reply->bytes[0] != 0) return fail(static_cast<unsigned char>(reply->bytes[0]));
+  reply->bytes.erase(0, 1);
+  return reply;
+}
+
+std::string inspection_failure() { return errno == ETIMEDOUT ? "its filesystem did not answer" : reason(); }
+
+}  // namespace tracegpu
