@@ -31,4 +31,7 @@ target_include_directories(trace-gpu-cupti SYSTEM PRIVATE ${CUDA_INCLUDE_DIR} ${
 target_compile_options(trace-gpu-cupti PRIVATE -fno-exceptions -fno-rtti -fvisibility=hidden)
 # It stays loaded because CUPTI and each thread's key point into it.
 target_link_options(trace-gpu-cupti PRIVATE -static-libgcc LINKER:--as-needed,-z,defs,-z,nodelete,-z,now)
+# Before glibc 2.34, these hold the functions that old_glibc.h names.
+target_link_options(trace-gpu-cupti PRIVATE
+                    LINKER:--push-state,--no-as-needed,-l:libdl.so.2,-l:libpthread.so.0,--pop-state)
 set_target_properties(trace-gpu-cupti PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

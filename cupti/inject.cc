@@ -9,6 +9,7 @@
 #include <cstring>
 #include <initializer_list>
 
+#include "old_glibc.h"
 #include "probes/cuda_calls.h"
 #include "probes/cuda_logging.h"
 #include "recorder.h"

@@ -15,6 +15,8 @@
 #include <cstring>
 #include <ctime>
 
+#include "old_glibc.h"
+
 namespace tracegpu::cupti {
 namespace {
 

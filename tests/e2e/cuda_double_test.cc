@@ -273,9 +273,12 @@ TEST_F(Recorders, InjectedLibraryIsHarmlessWithNoCollector) {
   }
 }
 
-TEST_F(Recorders, InjectedLibraryExportsOneSymbolAndNeedsOnlyLibc) {
+TEST_F(Recorders, InjectedLibraryExportsOneSymbolAndNeedsOnlyAnOldGlibc) {
   EXPECT_EQ(run({"nm", "-D", "--defined-only", "-j", injected_library}).out, "InitializeInjection\n");
-  EXPECT_EQ(run(shell("objdump -p " + injected_library + " | awk '/NEEDED/ {print $2}'")).out, "libc.so.6\n");
+  EXPECT_EQ(run(shell("objdump -p " + injected_library + " | awk '/NEEDED/ {print $2}' | sort")).out,
+            "libc.so.6\nlibdl.so.2\nlibpthread.so.0\n");
+  EXPECT_EQ(run(shell("objdump -T " + injected_library + " | grep -o 'GLIBC_[0-9.]*' | sort -V | tail -n 1")).out,
+            "GLIBC_2.27\n");
 }
 
 TEST_F(Recorders, AnotherToolsInjectionIsLeftAlone) {
