@@ -1,0 +1,52 @@
+# `cmake --install` and the .deb hold the components `program` and `common`; the tarball holds `portable` and `common`.
+set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME common)
+
+install(TARGETS trace-gpu DESTINATION bin COMPONENT program)
+# The program looks for it in ../lib/trace-gpu, whatever the distribution calls its folder of libraries.
+if(TARGET trace-gpu-cupti)
+  install(TARGETS trace-gpu-cupti DESTINATION lib/trace-gpu)
+endif()
+
+add_custom_command(
+  OUTPUT trace-gpu.1.gz
+  COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/make-man-page $<TARGET_FILE:trace-gpu> trace-gpu.1.gz
+  DEPENDS trace-gpu make-man-page trace-gpu.1.in
+  VERBATIM)
+add_custom_target(man-page ALL DEPENDS trace-gpu.1.gz)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/trace-gpu.1.gz DESTINATION share/man/man1)
+install(FILES completion.bash DESTINATION share/bash-completion/completions RENAME trace-gpu)
+install(FILES ${PROJECT_SOURCE_DIR}/README.md DESTINATION share/doc/trace-gpu)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs DESTINATION share/doc/trace-gpu)
+
+# A distribution with no static libc can build all but the tarball.
+include(CheckCSourceCompiles)
+set(CMAKE_REQUIRED_LINK_OPTIONS -static)
+check_c_source_compiles("int main(void) { return 0; }" HAVE_STATIC_LIBC)
+set(CPACK_GENERATOR DEB)
+if(HAVE_STATIC_LIBC)
+  list(APPEND CPACK_GENERATOR TGZ)
+  add_executable(portable-launcher launcher.c)
+  target_link_options(portable-launcher PRIVATE -static -s)
+  set(portable COMPONENT portable EXCLUDE_FROM_ALL)
+  install(PROGRAMS $<TARGET_FILE:portable-launcher> DESTINATION bin RENAME trace-gpu ${portable})
+  install(PROGRAMS $<TARGET_FILE:trace-gpu> DESTINATION lib/trace-gpu RENAME program ${portable})
+  install(CODE "set(program \"$<TARGET_FILE:trace-gpu>\")" ${portable})
+  install(SCRIPT bundle_libraries.cmake ${portable})
+endif()
+
+set(CPACK_PACKAGE_CONTACT "The trace-gpu project" CACHE STRING "The Maintainer field of the .deb")
+set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "explains why a training job died")
+set(CPACK_PACKAGE_DESCRIPTION
+    "It records a job's forks, threads, signals, mappings and CUDA calls with eBPF,
+captures every thread's native and Python stack at a fault, and names the cause.")
+set(CPACK_PACKAGE_FILE_NAME trace-gpu-${PROJECT_VERSION}-linux-x86_64)
+set(CPACK_PACKAGE_DIRECTORY ${PROJECT_BINARY_DIR}/packages)
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SECTION devel)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ
+                                                WORLD_EXECUTE)
+set(CPACK_MONOLITHIC_INSTALL ON)
+set(CPACK_TRACE_GPU_BUILD ${PROJECT_BINARY_DIR})
+set(CPACK_PROJECT_CONFIG_FILE ${CMAKE_CURRENT_SOURCE_DIR}/choose_components.cmake)
+include(CPack)

@@ -1,0 +1,26 @@
+# Copies every library that `program` needs into the tarball, with glibc, its loader and their copyright notices.
+set(folder $ENV{DESTDIR}${CMAKE_INSTALL_PREFIX}/lib/trace-gpu)
+set(notices $ENV{DESTDIR}${CMAKE_INSTALL_PREFIX}/share/doc/trace-gpu/bundled)
+file(MAKE_DIRECTORY ${folder} ${notices})
+file(GET_RUNTIME_DEPENDENCIES EXECUTABLES ${program} RESOLVED_DEPENDENCIES_VAR libraries)
+
+# A name service module of the host's may ask for these. The host's own work only with the host's libc.
+set(libc ${libraries})
+list(FILTER libc INCLUDE REGEX "/libc\\.so\\.6$")
+cmake_path(GET libc PARENT_PATH glibc)
+list(APPEND libraries ${glibc}/libdl.so.2 ${glibc}/libpthread.so.0 ${glibc}/libresolv.so.2 ${glibc}/librt.so.1)
+
+foreach(library ${libraries})
+  cmake_path(GET library FILENAME name)
+  # The kernel names a process after the file that it executed.
+  string(REGEX REPLACE "^ld-linux.*" trace-gpu name ${name})
+  file(REAL_PATH ${library} real)
+  file(COPY_FILE ${real} ${folder}/${name})
+
+  string(REGEX REPLACE "^/usr" "*" pattern ${real})
+  execute_process(COMMAND dpkg-query --search ${pattern} OUTPUT_VARIABLE owner ERROR_QUIET)
+  string(REGEX MATCH "^[^:]+" package "${owner}")
+  if(EXISTS /usr/share/doc/${package}/copyright)
+    file(COPY_FILE /usr/share/doc/${package}/copyright ${notices}/${package}.copyright)
+  endif()
+endforeach()
