@@ -76,6 +76,15 @@ void AddressSpace::set_forked(Range range, bool copied) {
   if (!copied) not_forked.push_back(range);
 }
 
+void AddressSpace::forget(Range range) {
+  if (range.start >= range.end) return;
+  Content& content = own();
+  carve(content.mappings, range);
+  subtract(content.not_forked, range);
+  std::erase_if(content.unmappings,
+                [&](const auto& gone) { return gone->range.start < range.end && range.start < gone->range.end; });
+}
+
 AddressSpace AddressSpace::forked(Time time, Pid parent, Tid by) const {
   AddressSpace child = *this;
   for (const Range range : content().not_forked) {

@@ -65,6 +65,8 @@ class AddressSpace {
   // Fills in `was`.
   void unmap(Unmapping unmapping);
   void set_forked(Range range, bool copied);
+  // Leaves no word of what the range holds or held.
+  void forget(Range range);
   AddressSpace forked(Time time, Pid parent, Tid by) const;
 
   // What held `address` at `time`, as far as is remembered.

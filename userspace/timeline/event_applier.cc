@@ -71,6 +71,22 @@ Thread& EventApplier::thread() {
   return entry->second;
 }
 
+// The rings are drained one after another, so in a flood a record can come after newer ones. Applied then, it would
+// blame the wrong thread, or bring back a mapping that had gone.
+bool EventApplier::comes_in_time(Range range) {
+  const Process* owner = timeline_.process(event_.pid, event_.time);
+  if (owner == nullptr || event_.time >= std::max(owner->memory_as_of, owner->exit.value_or(Exit{}).time)) {
+    Process& current = process();
+    current.memory_as_of = std::max(current.memory_as_of, event_.time);
+    return true;
+  }
+  for (auto& [key, other] : timeline_.processes_) {
+    const bool inherited = key.started > event_.time && timeline_.is_ancestor(event_.pid, other);
+    if (&other == owner || inherited) other.memory.forget(range);
+  }
+  return false;
+}
+
 void EventApplier::operator()(const Forked& forked) {
   if (forked.child == event_.pid) return;
   Process& child = begin_process({forked.child, forked.origin.started}, forked.parent);
@@ -79,12 +95,16 @@ void EventApplier::operator()(const Forked& forked) {
   child.fork = Fork{event_.tid, forked.origin.stack, forked.shares_memory, forked.parent_threads, {}};
   child.threads[leader_of(forked.child)] = {
       .tid = leader_of(forked.child), .name = forked.name, .origin = forked.origin};
-  const Process* creator = living(event_.pid);
+  Process* creator = living(event_.pid);
   if (creator == nullptr) return;
   child.program = creator->program;
   child.interpreter = creator->interpreter;
   if (!forked.shares_memory) child.cuda = cuda_after_fork(*creator);
-  child.memory = forked.shares_memory ? creator->memory : creator->memory.forked(event_.time, event_.pid, event_.tid);
+  // If the fork's record is late, what the parent's memory held then is no longer known.
+  if (event_.time >= creator->memory_as_of) {
+    child.memory = forked.shares_memory ? creator->memory : creator->memory.forked(event_.time, event_.pid, event_.tid);
+    creator->memory_as_of = event_.time;
+  }
   if (!forked.shares_memory) child.fork->left_behind = threads_left_behind(*creator, event_.tid);
 }
 
@@ -158,17 +178,19 @@ void EventApplier::operator()(const ProcessExited& exited) {
 }
 
 void EventApplier::operator()(const Mapping& mapping) {
+  if (!mapping.older_than_trace && !comes_in_time(mapping.range)) return;
   Mapping timed = mapping;
   timed.since = event_.time;
   process().memory.map(std::move(timed));
 }
 
 void EventApplier::operator()(const Unmapped& unmapped) {
+  if (!comes_in_time(unmapped.range)) return;
   process().memory.unmap({unmapped.range, unmapped.how, event_.time, event_.pid, event_.tid, unmapped.stack, {}});
 }
 
 void EventApplier::operator()(const ForkAdvised& advised) {
-  process().memory.set_forked(advised.range, advised.copied);
+  if (comes_in_time(advised.range)) process().memory.set_forked(advised.range, advised.copied);
 }
 
 void EventApplier::operator()(const Signal& signal) {

@@ -47,6 +47,8 @@ class EventApplier {
   // The event's own process and thread, made up if their start was lost.
   Process& process();
   Thread& thread();
+  // For a change to this range of memory. If it is too late to be applied, the range is forgotten instead.
+  bool comes_in_time(Range range);
   Transfer& transfer(TransferId id);
 
   Timeline& timeline_;

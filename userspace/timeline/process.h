@@ -232,6 +232,7 @@ struct Process {
   std::map<Tid, Thread> threads;
   std::vector<Thread> ended_threads;
   AddressSpace memory;
+  Time memory_as_of;                           // its last change, or its last copy by a fork. Not saved
   std::deque<Signal> signals;                  // sent to it, oldest first
   std::optional<DescriptorTable> descriptors;  // at its last loss, or as it died
   std::optional<DescriptorLoss> descriptor_loss;
