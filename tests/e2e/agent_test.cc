@@ -119,7 +119,7 @@ TEST_F(FleetAgent, DescriptorLossIsSavedOnceWhileTheJobRunsOn) {
 }
 
 TEST_F(FleetAgent, ThousandCrashesLeaveABoundedStoreAnExactCountAndAnUnrelatedIncident) {
-  Agent agent(watching({"--store-size", "256K"}));
+  Agent agent(watching({"--store-size", "1M"}));
   crash("use_after_unmap");
   Subprocess loop(inside({program("crash_loop"), "1000"}));
   agent.incidents(2);
@@ -139,7 +139,7 @@ TEST_F(FleetAgent, ThousandCrashesLeaveABoundedStoreAnExactCountAndAnUnrelatedIn
     bytes += file.file_size();
     recordings += file.path().extension() == ".tgpu" ? 1 : 0;
   }
-  EXPECT_LE(bytes, 256U << 10);
+  EXPECT_LE(bytes, 1U << 20);
   EXPECT_LE(recordings, 5U);
 }
 
@@ -244,7 +244,7 @@ TEST_F(FleetAgent, CuptiJobIsPickedUpAndOthersGetNoProbesOnLaunches) {
   };
   const Json injected = run_scenario({"CUDA_INJECTION64_PATH=" + injected_library}, 2);
   EXPECT_EQ(injected.at("cuda").at("recorder"), "cupti");
-  EXPECT_THAT(injected.at("threads").dump(), HasSubstr("cuLaunchKernel"));
+  EXPECT_THAT(injected.at("cuda_error").dump(), HasSubstr("cuLaunchKernel"));
   EXPECT_GE(agent.metric(R"(tracegpu_cuda_errors_total{error="CUDA_ERROR_ILLEGAL_ADDRESS"})"), 1);
 
   Subprocess plain(inside(scenario("stale_stream") + Words{"wait"}));

@@ -1,6 +1,7 @@
 // Names the cause of each incident.
 #pragma once
 
+#include "timeline/citation.h"
 #include "timeline/incident.h"
 
 namespace tracegpu {
@@ -9,5 +10,8 @@ namespace tracegpu {
 std::vector<Incident> diagnose(const Timeline& timeline);
 // Fills in the findings and the signature of one.
 void diagnose(const Timeline& timeline, Incident& incident);
+
+// The events that the evidence of an incident's findings tells of.
+Citations citations_for(const Timeline& timeline, const Incident& incident);
 
 }  // namespace tracegpu
