@@ -73,8 +73,10 @@ __noinline int in_traced_cgroup(__u64 address) {
   if (!settings.cgroup_id) return 0;
   struct task_struct* task = (struct task_struct*)address;
   if (BPF_CORE_READ(task, flags) & PF_KTHREAD) return 0;
-  // The collector's own children end by SIGKILL, and a report on one would start the next.
-  if (pid_of(BPF_CORE_READ(task, real_parent)) == settings.collector_pid) return 0;
+  // The collector's children and theirs work on each incident, so a report on one could start the next.
+  struct task_struct* parent = BPF_CORE_READ(task, real_parent);
+  if (pid_of(parent) == settings.collector_pid || pid_of(BPF_CORE_READ(parent, real_parent)) == settings.collector_pid)
+    return 0;
   if (settings.cgroup_id == TG_WHOLE_HOST) return 1;
   struct cgroup* group = BPF_CORE_READ(task, cgroups, dfl_cgrp);
   for (int depth = 0; depth < 32 && group; depth++) {

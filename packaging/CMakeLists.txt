@@ -17,6 +17,11 @@ install(FILES ${CMAKE_CURRENT_BINARY_DIR}/trace-gpu.1.gz DESTINATION share/man/m
 install(FILES completion.bash DESTINATION share/bash-completion/completions RENAME trace-gpu)
 install(FILES ${PROJECT_SOURCE_DIR}/README.md DESTINATION share/doc/trace-gpu)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs DESTINATION share/doc/trace-gpu)
+install(DIRECTORY kubernetes DESTINATION share/trace-gpu)
+install(FILES ${PROJECT_SOURCE_DIR}/dashboards/grafana.json ${PROJECT_SOURCE_DIR}/dashboards/prometheus-rules.yaml
+              systemd/agent.toml DESTINATION share/trace-gpu)
+# It is installed, and neither enabled nor started.
+install(FILES systemd/trace-gpu-agent.service DESTINATION lib/systemd/system)
 
 # A distribution with no static libc can build all but the tarball.
 include(CheckCSourceCompiles)

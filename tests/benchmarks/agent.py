@@ -45,20 +45,24 @@ class Agent:
             raise SystemExit(greeting)
         self.url = greeting.split()[-1]
         self.proc = Path(f"/proc/{self.process.pid}")
+        self.family = [self.proc]
+        for each in self.family:
+            self.family += [Path("/proc", pid) for pid in (each / "task" / each.name / "children").read_text().split()]
 
     def metrics(self) -> dict[str, float]:
         text = urllib.request.build_opener(urllib.request.ProxyHandler({})).open(self.url).read().decode()
         return {line.split()[0]: float(line.split()[1]) for line in text.splitlines() if not line.startswith("#")}
 
     def cpu(self) -> float:
-        return self.metrics()["process_cpu_seconds_total"]
+        children = sum(int((each / "schedstat").read_text().split()[0]) for each in self.family[1:]) / 1e9
+        return self.metrics()["process_cpu_seconds_total"] + children
 
     def lost(self) -> dict[str, float]:
         return {name: value for name, value in self.metrics().items() if "lost_events" in name and value}
 
     def megabytes(self) -> float:
-        """Anonymous memory, and each BPF map once."""
-        total = int((self.proc / "status").read_text().split("RssAnon:")[1].split()[0]) << 10
+        """The anonymous memory of the agent and its two lasting children, and each BPF map once."""
+        total = sum(int((each / "status").read_text().split("RssAnon:")[1].split()[0]) << 10 for each in self.family)
         maps = {}
         for info in (self.proc / "fdinfo").iterdir():
             try:

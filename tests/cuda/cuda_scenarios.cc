@@ -89,8 +89,10 @@ int shared_stream() {
   return 0;
 }
 
+template <bool Pauses>
 int sticky_error() {
   use_device(0);
+  if (Pauses) wait_for_key("set up");
   CUfunction good = load_kernel(scale);
   CUfunction bad = load_kernel("bad_store", ".reg .b64 %a;\nmov.u64 %a, 16;\nst.global.u64 [%a], %a;");
   CUstream stream = new_stream();
@@ -256,7 +258,8 @@ int main(int argc, char** argv) {
                                                    {"paused_stale_stream", stale_stream<true>},
                                                    SCENARIO(stale_synchronize),
                                                    SCENARIO(shared_stream),
-                                                   SCENARIO(sticky_error),
+                                                   {"sticky_error", sticky_error<false>},
+                                                   {"paused_sticky_error", sticky_error<true>},
                                                    SCENARIO(exported_handle),
                                                    SCENARIO(after_fork),
                                                    SCENARIO(paused_child),

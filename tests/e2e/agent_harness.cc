@@ -1,5 +1,6 @@
 #include "agent_harness.h"
 
+#include <algorithm>
 #include <csignal>
 #include <filesystem>
 
@@ -10,8 +11,10 @@ namespace {
 
 Words agent_command(const Words& flags, const std::string& name, const Words& wrapper) {
   write_text(name + ".err", "");
+  // This machine may have settings of its own.
+  const Words no_file = std::ranges::count(flags, "--config") > 0 ? Words{} : Words{"--config", "/dev/null"};
   return Words{"sh", "-c", R"(exec "$@" >"$0.log" 2>"$0.err")", name} + wrapper +
-         Words{trace_gpu, "agent", "--store", name, "--listen", "127.0.0.1:0"} + flags;
+         Words{trace_gpu, "agent", "--store", name, "--listen", "127.0.0.1:0"} + flags + no_file;
 }
 
 Json json_of(const Words& command) {

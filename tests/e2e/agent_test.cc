@@ -231,30 +231,25 @@ TEST_F(FleetAgent, LogReaderThatStallsStopsNoSaving) {
 
 TEST_F(FleetAgent, CuptiJobIsPickedUpAndOthersGetNoProbesOnLaunches) {
   Agent agent(watching());
-  const auto run_scenario = [&](const Words& variables, std::size_t number) {
-    Subprocess job(inside(Words{"env"} + variables + scenario("sticky_error") + Words{"wait"}));
-    job.wait_for("ready");
+  const auto incident_of = [&](const Words& command, const std::string& pause) {
+    const std::size_t earlier = agent.incidents(0).size();
+    Subprocess job(inside(command));
+    job.wait_for(pause);
     // Once a later incident is out, the agent has seen all that the job has mapped.
     crash();
-    agent.incidents(number - 1);
+    agent.incidents(earlier + 1);
     job.type("x");
     job.finish();
-    agent.incidents(number);
+    agent.incidents(earlier + 2);
     return reported({std::to_string(job.pid())});
   };
-  const Json injected = run_scenario({"CUDA_INJECTION64_PATH=" + injected_library}, 2);
+  const Json injected = incident_of(
+      Words{"env", "CUDA_INJECTION64_PATH=" + injected_library} + scenario("paused_sticky_error"), "set up");
   EXPECT_EQ(injected.at("cuda").at("recorder"), "cupti");
   EXPECT_THAT(injected.at("cuda_error").dump(), HasSubstr("cuLaunchKernel"));
   EXPECT_GE(agent.metric(R"(tracegpu_cuda_errors_total{error="CUDA_ERROR_ILLEGAL_ADDRESS"})"), 1);
 
-  Subprocess plain(inside(scenario("stale_stream") + Words{"wait"}));
-  plain.wait_for("ready");
-  crash();
-  agent.incidents(3);
-  plain.type("x");
-  plain.finish();
-  agent.incidents(4);
-  const Json probed = reported({std::to_string(plain.pid())});
+  const Json probed = incident_of(scenario("stale_stream") + Words{"wait"}, "ready");
   EXPECT_THAT(probed.at("cuda").dump(), HasSubstr("cuStreamDestroy"));
   EXPECT_THAT(probed.at("cuda").dump(), HasSubstr("not probed without --cuda uprobes"));
   EXPECT_THAT(probed.at("threads").dump(), Not(HasSubstr("\"call\":\"cuLaunchKernel")));

@@ -23,7 +23,10 @@ TEST_F(WholeHost, CatchesTheCrashesOfTwoUsersOneInItsOwnNamespaces) {
   const std::string job = public_copy(program("flood"));
   Subprocess older(as_user(1, {job, "3"}));
   older.wait_for("ready");
-  Agent agent({}, "store", with_the_units_capabilities());
+  // As in a pod, it cannot open /dev/kmsg.
+  const std::string no_device = R"(mount --bind -o nodev /dev/kmsg /dev/kmsg && exec "$@")";
+  write_text("/dev/kmsg", "NVRM: Xid (PCI:0000:3b:00): 48, from before the agent\n");
+  Agent agent({}, "store", Words{"unshare", "--mount", "sh", "-c", no_device, "sh"} + with_the_units_capabilities());
 
   // Its program is in a mount that only it can see, and that goes with it.
   std::filesystem::create_directory("private");
@@ -38,7 +41,7 @@ TEST_F(WholeHost, CatchesTheCrashesOfTwoUsersOneInItsOwnNamespaces) {
   const auto lines = agent.incidents(2);
   EXPECT_THAT(values_of(lines, "user"), ElementsAre("daemon", "nobody"));
   agent.wait_for_metric(R"(tracegpu_xids_total{xid="79"})", 1);
-  EXPECT_THAT(agent.get("/metrics"), Not(HasSubstr("feature=\"mappings\"")));
+  EXPECT_THAT(agent.get("/metrics"), Not(testing::AnyOf(HasSubstr("feature=\"mappings\""), HasSubstr("xid=\"48\""))));
   EXPECT_THAT(agent.stop(), SizeIs(2));
 
   for (const char* name : {"flood", "hidden"}) {

@@ -114,7 +114,7 @@ void Jobs::route(Event event, std::multimap<Pid, FileHold>& holds) {
     // A process may report one error for as long as it lives.
     if (member.holds.size() > 2) member.holds.erase(member.holds.begin(), member.holds.end() - 2);
   }
-  member.of_gpu_job = member.of_gpu_job || std::holds_alternative<CudaRecorder>(event.what);
+  if (std::holds_alternative<CudaRecorder>(event.what)) member.of_gpu_job = member.job->uses_gpu = true;
   member.oom_killed = member.oom_killed || std::holds_alternative<OomKill>(event.what);
   member.faulted = member.faulted || std::holds_alternative<Fault>(event.what);
 
@@ -245,7 +245,7 @@ std::vector<DueJob> Jobs::take_due(Time now, bool last) {
     Job& job = **next;
     // An incident must not leave the window before it has been handed over.
     const bool crowded = bytes_ > window_bytes_ && job.history.bytes() > window_bytes_ / 4;
-    if (last || crowded || job.members == 0 || now >= job.due) {
+    if (last || crowded || (job.members == 0 && !job.uses_gpu) || now >= job.due) {
       due.push_back(hand_over(job, now, last));
       next = due_.erase(next);
     } else {

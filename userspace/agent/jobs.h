@@ -60,6 +60,7 @@ class Jobs {
     History history{0};
     std::vector<Event> batch;
     std::size_t members = 0;
+    bool uses_gpu = false;  // so an Xid may yet come for it, even after it has ended
     std::optional<Time> due;
     std::optional<Time> last_handed;
     FileHolds holds;

@@ -1,6 +1,7 @@
 #include "capture/xid_log.h"
 
 #include <fcntl.h>
+#include <sys/klog.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -32,6 +33,13 @@ std::optional<int> whole_number(std::string_view text) {
   return parsed.ec == std::errc{} && parsed.ptr == text.end() ? std::optional(value) : std::nullopt;
 }
 
+std::optional<std::string> copy_end_of_log() {
+  constexpr int read_all = 3;
+  std::string text(32 << 10, '\0');
+  const int size = klogctl(read_all, text.data(), static_cast<int>(text.size()));
+  return size < 0 ? std::nullopt : std::optional(text.substr(0, size));
+}
+
 }  // namespace
 
 std::optional<GpuXid> parse_xid(std::string_view line) {
@@ -52,6 +60,25 @@ std::optional<GpuXid> parse_xid(std::string_view line) {
 
 XidLog::XidLog() : log_(open_file("/dev/kmsg", O_RDONLY | O_NONBLOCK)) {
   if (log_) lseek(log_.get(), 0, SEEK_END);
+  if (!log_) last_copied_ = copy_end_of_log();
+}
+
+void XidLog::poll_syslog(Time now, std::vector<Captured>& out) {
+  const auto is_failure = [](const Captured& each) { return std::holds_alternative<ThreadSeen>(each.event.what); };
+  if (!last_copied_ || now - last_polled_ < (std::ranges::any_of(out, is_failure) ? 100ms : 5s)) return;
+  last_polled_ = now;
+  const std::string text = copy_end_of_log().value_or(*last_copied_);
+  // Each line has its time in it, so the last few hundred bytes mark a place.
+  const std::string mark =
+      last_copied_->substr(last_copied_->size() - std::min<std::size_t>(last_copied_->size(), 512));
+  const std::size_t seen = mark.empty() ? std::string::npos : text.rfind(mark);
+  last_copied_ = text;
+  for (std::string_view line :
+       split(std::string_view(text).substr(seen == std::string::npos ? 0 : seen + mark.size()), '\n')) {
+    take_until(line, ">");
+    if (line.starts_with('[')) take_until(line, "] ");
+    if (auto xid = parse_xid(line)) note(std::move(*xid), now, out);
+  }
 }
 
 void XidLog::drain(Time now, std::vector<Captured>& out) {
@@ -65,6 +92,7 @@ void XidLog::drain(Time now, std::vector<Captured>& out) {
     take_until(record, ";");
     if (auto xid = parse_xid(take_until(record, "\n"))) note(std::move(*xid), now, out);
   }
+  poll_syslog(now, out);
   if (now - last_flush_ >= 1s) flush(now, out);
 }
 

@@ -19,6 +19,7 @@ class XidLog {
   // Reads what is logged from now on, or nothing if the log is closed to us.
   XidLog();
 
+  // `out` holds the events of this round: a failure among them is a reason to look now.
   void drain(Time now, std::vector<Captured>& out);
   void note(GpuXid xid, Time now, std::vector<Captured>& out);
   void flush(Time now, std::vector<Captured>& out);
@@ -29,7 +30,12 @@ class XidLog {
     std::uint64_t told = 0;
   };
 
+  void poll_syslog(Time now, std::vector<Captured>& out);
+
   Fd log_;
+  // A container is not given /dev/kmsg. syslog(2) can still copy the end of the log, at the cost of a walk through it.
+  std::optional<std::string> last_copied_;
+  Time last_polled_;
   std::vector<Folded> recent_;
   Time last_flush_;
 };

@@ -4,11 +4,10 @@
 #include <CLI/CLI.hpp>
 #include <charconv>
 
-#include "agent/settings_file.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "cli/console.h"
-#include "cli/fleet_commands.h"
+#include "cli/fleet_arguments.h"
 #include "cli/options.h"
 #include "version.h"
 
@@ -23,6 +22,9 @@ constexpr char examples[] = R"(Examples:
   trace-gpu report python3-4312.tgpu        read a recording, on any machine
   trace-gpu export *.tgpu -o job.pftrace    see the recordings of a job as one timeline, in Perfetto
   sudo trace-gpu agent                      watch the whole host, always; then trace-gpu list)";
+
+constexpr char recordings_help[] =
+    "Recordings (.tgpu); or from the store a pid, name, job or signature, or by default the newest";
 
 [[noreturn]] void misused(const std::string& message) {
   throw Error(ExitStatus::usage, message + "; see trace-gpu --help");
@@ -92,7 +94,7 @@ void add_clock_error(CLI::App& app, Duration& clock_error) {
 
 CLI::App* add_export(CLI::App& app, ExportOptions& options) {
   CLI::App* command = app.add_subcommand("export", "Write recordings as one timeline for Perfetto");
-  command->add_option("FILE", options.files, "Recordings (.tgpu)")->required()->type_name("");
+  command->add_option("FILE", options.files, recordings_help)->type_name("");
   command->add_option("-o,--output", options.output, "The file to write")
       ->required()
       ->type_name("OUT.pftrace")
@@ -130,59 +132,6 @@ void add_trace_options(CLI::App& app, TraceOptions& trace) {
   add_without(app, trace.capture);
 }
 
-// What `agent` was given. The flags are applied after the file, so that they win.
-struct AgentArguments {
-  std::string config;
-  std::vector<std::pair<const Setting*, std::string>> flags;
-
-  AgentSettings settings() const {
-    AgentSettings settings;
-    if (!config.empty()) read_settings_file(settings, config);
-    for (const auto& [setting, value] : flags)
-      apply_setting(settings, *setting, value, fmt::format("--{}", setting->name));
-    return settings;
-  }
-};
-
-CLI::App* add_agent(CLI::App& app, AgentArguments& arguments) {
-  CLI::App* agent = app.add_subcommand("agent", "Watch the whole host, and keep its incidents in a store");
-  agent->add_option("--config", arguments.config, "A TOML file with these options as its keys; flags win")
-      ->type_name("FILE");
-  for (const Setting& setting : all_settings()) {
-    const auto note = [&](const std::string& value) { arguments.flags.emplace_back(&setting, value); };
-    agent->add_option_function<std::string>(fmt::format("--{}", setting.name), note, std::string(setting.help))
-        ->type_name(std::string(setting.placeholder));
-  }
-  return agent;
-}
-
-void add_query(CLI::App& app, Query& query) {
-  const auto set_since = [&](const std::string& text) {
-    query.since = parse_since(text, std::chrono::system_clock::now());
-    if (!query.since)
-      misused(fmt::format("--since: \"{}\" is not a time such as 2h, yesterday or 2026-03-01 09:30", text));
-  };
-  const std::string group = "From the agent's store";
-  app.add_option("--store", query.store, "Where it is (default /var/lib/trace-gpu)")->type_name("DIR")->group(group);
-  app.add_option("--pid", query.pid, "Only this process")->type_name("PID")->group(group);
-  app.add_option("--name", query.name, "Only processes of this name")->type_name("NAME")->group(group);
-  app.add_option("--job", query.job, "Only this Slurm job, run id, pod uid or container")
-      ->type_name("ID")
-      ->group(group);
-  app.add_option_function<std::string>("--since", set_since, "Only from then on: 2h, yesterday, 2026-03-01 09:30")
-      ->type_name("TIME")
-      ->group(group);
-}
-
-CLI::App* add_list(CLI::App& app, ListOptions& list) {
-  CLI::App* command = app.add_subcommand("list", "List the incidents in the agent's store, newest first");
-  command->add_option("MATCH", list.query.match, "A pid, a name, a job or a signature")->type_name("");
-  command->add_flag("--json", list.json, "Print one JSON object");
-  command->add_flag("--all", list.all, "A row for each incident, and not for each signature");
-  add_query(*command, list.query);
-  return command;
-}
-
 class Usage : public CLI::Formatter {
  public:
   std::string make_usage(const CLI::App* app, std::string name) const override {
@@ -204,10 +153,7 @@ int run(std::vector<std::string> arguments) {
   app.require_subcommand(0, 1);
 
   CLI::App* report_command = app.add_subcommand("report", "Print the report of a recording");
-  report_command
-      ->add_option("FILE", report.files,
-                   "Recordings (.tgpu); or from the store a pid, name, job or signature, or by default the newest")
-      ->type_name("");
+  report_command->add_option("FILE", report.files, recordings_help)->type_name("");
   add_query(*report_command, list.query);
   report_command->add_flag("--json", report.json, "Print one JSON object");
   report_command->add_flag("--all", report.all, "Show every thread, frame and register");
@@ -216,6 +162,7 @@ int run(std::vector<std::string> arguments) {
       ->check(refuse_empty);
   add_clock_error(*report_command, report.clock_error);
   CLI::App* export_command = add_export(app, to_export);
+  add_query(*export_command, list.query);
   CLI::App* agent_command = add_agent(app, agent);
   CLI::App* list_command = add_list(app, list);
   CLI::App* doctor_command = app.add_subcommand("doctor", "Say what this kernel and these privileges allow");
@@ -250,7 +197,10 @@ int run(std::vector<std::string> arguments) {
     report.files = find_recordings(report.files, list.query);
     return run_report(report);
   }
-  if (export_command->parsed()) return run_export(to_export);
+  if (export_command->parsed()) {
+    to_export.files = find_recordings(to_export.files, list.query);
+    return run_export(to_export);
+  }
   if (agent_command->parsed()) {
     // Ignoring a --cgroup here would turn a narrow watch into one of the whole host.
     if (launches || !app.parse_order().empty()) misused("the agent's options go after the word agent");
