@@ -96,7 +96,7 @@ function whyNoState(report, life) {
   if (report.failures.length === 0) return "There was no incident, so its state was not captured.";
   if (life.end < report.zero) return "It had ended by the time of the incident.";
   if (life.begin > report.zero) return "It started after the incident.";
-  return "It was alive at the incident. States and stacks are captured only in the process that fails.";
+  return "It was alive at the incident, but its state was not captured. That is done in a process as it dies.";
 }
 
 /** @type {(report: Report, row: Row, go: Go) => HTMLElement[]} */

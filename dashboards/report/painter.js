@@ -238,7 +238,9 @@ export class Painter {
       this.pen.strokeStyle = this.pen.fillStyle = this.#colourOf(from);
       this.pen.globalAlpha = stressed ? 1 : 0.55;
       this.pen.lineWidth = stressed ? 1.5 : 1;
-      this.#arrow(this.#extent(from)[0], fromY, this.#extent(to)[0], toY);
+      // Within one row it runs below the words.
+      const drop = fromY === toY ? 8 : 0;
+      this.#arrow(this.#extent(from)[0], fromY + drop, this.#extent(to)[0], toY + drop);
     }
     this.pen.globalAlpha = 1;
   }

@@ -23,16 +23,20 @@ const KIND_ORDER = ["overview", "process", "thread", "cuda", "bytes", "counter"]
  * @param {Report} report
  */
 function orderProcesses(report) {
-  const involved = report.failures.flatMap((failure) => [failure, ...(failure.linked ?? [])]);
-  const senders = report.arrows
-    .filter(({ from, to }) => from.category === "transfer" && to.category === "fd-loss")
-    .map(({ from }) => from);
+  const losses = report.arrows.filter(({ to }) => to.category === "fd-loss");
+  const lossesOf = Map.groupBy(losses, ({ to }) => to.lane.process);
+  const involved = report.failures.flatMap((failure) => [
+    failure,
+    ...(failure.linked ?? []),
+    ...(lossesOf.get(failure.lane.process) ?? []).map(({ from }) => from),
+  ]);
   const rest = report.lanes.filter((lane) => lane.kind === "process");
   const compare = new Intl.Collator("en", { numeric: true }).compare;
-  const group = (/** @type {Lane} */ { facts }) => (facts?.host ? `${facts.job} ${facts.rank} ${facts.host}` : "");
+  const group = (/** @type {Lane} */ { facts }) =>
+    facts?.host ? `${Number(facts.rank === null)} ${facts.job} ${facts.rank} ${facts.host}` : "";
   const wasGone = (/** @type {Lane} */ { life }) => Number(!life || life.end < report.zero);
   rest.sort((a, b) => compare(group(a), group(b)) || wasGone(a) - wasGone(b));
-  return new Set([undefined, ...[...involved, ...senders].map((mark) => mark.lane.process), ...rest]);
+  return new Set([undefined, ...involved.map((mark) => mark.lane.process), ...rest]);
 }
 
 export class Rows {

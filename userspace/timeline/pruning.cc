@@ -29,7 +29,8 @@ Processes processes_to_keep(const Timeline& timeline) {
   Processes kept;
   std::vector<const Process*> ended;
   for (const auto& [key, process] : timeline.processes()) {
-    if (process.exit && !may_have_failed(process) && !leads_rank(timeline, process)) {
+    const bool bad_root = process.root == key && process.exit && process.exit->wait_status.value_or(0) != 0;
+    if (process.exit && !may_have_failed(process) && !leads_rank(timeline, process) && !bad_root) {
       ended.push_back(&process);
       continue;
     }
