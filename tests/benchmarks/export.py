@@ -106,8 +106,9 @@ def record(path: Path, mix: str, events: int, rank: int = 0) -> None:
 
 def export(files: list[Path], out: Path) -> tuple[float, float]:
     """Returns the seconds that it took, and its peak resident memory in MB."""
+    command = [str(word) for word in (TRACE_GPU, "export", *files, "-o", out)]
     began = time.monotonic()
-    pid = os.posix_spawn(TRACE_GPU, [TRACE_GPU, "export", *files, "-o", out], os.environ)
+    pid = os.posix_spawn(TRACE_GPU, command, os.environ)
     _, status, usage = os.wait4(pid, 0)
     if status != 0:
         raise SystemExit("the export failed")
