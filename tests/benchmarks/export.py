@@ -104,15 +104,15 @@ def record(path: Path, mix: str, events: int, rank: int = 0) -> None:
         zstd.stdin.writelines(itertools.chain(job.begin(rank), itertools.islice(body, events), job.crash()))
 
 
-def export(files: list[Path], out: Path) -> tuple[float, float]:
-    """Returns the seconds that it took, and its peak resident memory in MB."""
+def export(files: list[Path], out: Path) -> tuple[float, float, float]:
+    """Returns the seconds that it took, its seconds of CPU, and its peak resident memory in MB."""
     command = [str(word) for word in (TRACE_GPU, "export", *files, "-o", out)]
     began = time.monotonic()
     pid = os.posix_spawn(TRACE_GPU, command, os.environ)
     _, status, usage = os.wait4(pid, 0)
     if status != 0:
         raise SystemExit("the export failed")
-    return time.monotonic() - began, usage.ru_maxrss * 1024 / 1e6
+    return time.monotonic() - began, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6
 
 
 def main() -> None:
@@ -123,17 +123,17 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
 
-    print(f"{'mix':<10}{'hosts':>6}{'events':>12}{'median':>10}{'slowest':>10}{'memory':>10}{'output':>10}")
+    print(f"{'mix':<10}{'hosts':>6}{'events':>12}{'median':>10}{'slowest':>10}{'CPU':>10}{'memory':>10}{'output':>10}")
     for mix, events in itertools.product(options.mix, options.events):
         with tempfile.TemporaryDirectory() as folder:
             files = [Path(folder, f"{rank}.tgpu") for rank in range(options.hosts)]
             for rank, file in enumerate(files):
                 record(file, mix, events // options.hosts, rank)
             out = Path(folder, "out.pftrace")
-            seconds, memory = zip(*(export(files, out) for _ in range(options.rounds)))
+            seconds, cpu, memory = zip(*(export(files, out) for _ in range(options.rounds)))
             print(
                 f"{mix:<10}{options.hosts:>6}{events:>12,}{statistics.median(seconds):>8.2f} s{max(seconds):>8.2f} s"
-                f"{max(memory):>7.0f} MB{out.stat().st_size / 1e6:>7.0f} MB",
+                f"{statistics.median(cpu):>8.2f} s{max(memory):>7.0f} MB{out.stat().st_size / 1e6:>7.0f} MB",
                 flush=True,
             )
 
