@@ -104,6 +104,13 @@ int sticky_error() {
   return 0;
 }
 
+// A collector that did not launch it can find the injected library's memory only while it lives.
+int paused_sticky_error() {
+  check(cuInit(0));
+  wait_for_key();
+  return sticky_error();
+}
+
 int pass(int socket, int fd, CUipcMemHandle& handle) {
   alignas(cmsghdr) char control[CMSG_SPACE(sizeof(int))] = {};
   iovec data{&handle, sizeof(handle)};
@@ -257,6 +264,7 @@ int main(int argc, char** argv) {
                                                    SCENARIO(stale_synchronize),
                                                    SCENARIO(shared_stream),
                                                    SCENARIO(sticky_error),
+                                                   SCENARIO(paused_sticky_error),
                                                    SCENARIO(exported_handle),
                                                    SCENARIO(after_fork),
                                                    SCENARIO(paused_child),

@@ -232,7 +232,7 @@ TEST_F(FleetAgent, LogReaderThatStallsStopsNoSaving) {
 TEST_F(FleetAgent, CuptiJobIsPickedUpAndOthersGetNoProbesOnLaunches) {
   Agent agent(watching());
   const auto run_scenario = [&](const Words& variables, std::size_t number) {
-    Subprocess job(inside(Words{"env"} + variables + scenario("sticky_error") + Words{"wait"}));
+    Subprocess job(inside(Words{"env"} + variables + scenario("paused_sticky_error")));
     job.wait_for("ready");
     // Once a later incident is out, the agent has seen all that the job has mapped.
     crash();
