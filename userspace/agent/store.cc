@@ -33,6 +33,13 @@ auto samples_of(AnyGroup& group) {
   return samples;
 }
 
+bool forget_oldest_repeat(Group& group) {
+  const auto oldest = std::ranges::find_if(group.recent, [](const Occurrence& each) { return each.file.empty(); });
+  if (oldest == group.recent.end() || group.recent.size() == 1) return false;
+  group.recent.erase(oldest);
+  return true;
+}
+
 std::string plain_path(const std::string& path) {
   std::string plain = std::filesystem::absolute(path).lexically_normal();
   if (plain.size() > 1 && plain.ends_with('/')) plain.pop_back();
@@ -192,18 +199,16 @@ Store::Added Store::add(Occurrence added, std::string_view recording) {
   Entry& entry = entries_[key];
   Group& group = entry.group;
   group.first = group.count++ == 0 ? added.time : std::min(group.first, added.time);
-  if (group.recent.size() >= remembered_repeats + limits_.samples) {
-    const auto oldest = std::ranges::find_if(group.recent, [](const Occurrence& o) { return o.file.empty(); });
-    if (oldest != group.recent.end()) group.recent.erase(oldest);
-  }
-  const auto place = std::ranges::upper_bound(group.recent, added.time, {}, &Occurrence::time);
+    if (group.recent.size() >= remembered_repeats + limits_.samples) forget_oldest_repeat(group);
+const auto place = std::ranges::upper_bound(group.recent, added.time, {}, &Occurrence::time);
   Occurrence& occurrence = *group.recent.insert(place, std::move(added));
   touch(entry);
   Added outcome{.count = group.count};
   if (!recording.empty()) outcome.error = save(entry, key, occurrence, recording);
-  make_room(0, key, false);
-  if (!occurrence.file.empty()) outcome.path = fmt::format("{}/{}/{}", path_, occurrence.uid, occurrence.file);
-  return outcome;
+    if (!occurrence.file.empty()) outcome.path = fmt::format("{}/{}/{}", path_, occurrence.uid, occurrence.file);
+  // Not even a repeat's line in the index may push out another failure.
+  while (!make_room(0, key, group.count > 1) && forget_oldest_repeat(group)) touch(entry);
+return outcome;
 }
 
 std::string Store::commit() {
