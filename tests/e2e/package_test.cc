@@ -7,6 +7,8 @@
 namespace tracegpu::test {
 namespace {
 
+const std::string build = BUILD_DIR;
+
 class Package : public CudaTest {
  protected:
   static std::string output_of(const Words& command) {
@@ -26,7 +28,7 @@ class Package : public CudaTest {
 
   static void pack(const std::string& generator) {
     output_of(
-        {"cpack", "--config", BUILD_DIR "/CPackConfig.cmake", "-G", generator, "-B", std::filesystem::current_path()});
+        {"cpack", "--config", build + "/CPackConfig.cmake", "-G", generator, "-B", std::filesystem::current_path()});
   }
 
   void expect_whole_installation(const std::string& prefix) const {
@@ -51,7 +53,7 @@ class Package : public CudaTest {
 };
 
 TEST_F(Package, InstalledProgramFindsItsOwnCuptiLibrary) {
-  output_of({"cmake", "--install", BUILD_DIR, "--prefix", folder() + "/prefix"});
+  output_of({"cmake", "--install", build, "--prefix", folder() + "/prefix"});
   expect_whole_installation("prefix");
 }
 
@@ -69,16 +71,15 @@ TEST_F(Package, TarballLoadsNoLibraryOfTheHostsAndLeavesTheEnvironmentAlone) {
   expect_whole_installation("unpacked");
   const Words bare{"env", "-i", "odd name=kept", "./link", "--", "/usr/bin/env"};
   EXPECT_EQ(output_of(bare), "odd name=kept\n");
-  // A root that holds nothing else.
-  EXPECT_THAT(output_of({"unshare", "--mount", "sh", "-c",
-                         "cp trace.tgpu unpacked && mkdir unpacked/proc && mount --rbind /proc unpacked/proc && "
-                         "PATH=$PATH:/usr/sbin chroot unpacked /bin/trace-gpu report trace.tgpu"}),
-              HasSubstr("cuda-stale-handle"));
+  const std::string in_bare_root =
+      R"(cp trace.tgpu unpacked && mkdir unpacked/proc && mount --rbind /proc unpacked/proc &&
+      PATH=$PATH:/usr/sbin chroot unpacked /bin/trace-gpu report trace.tgpu)";
+  EXPECT_THAT(output_of(Words{"unshare", "--mount"} + shell(in_bare_root)), HasSubstr("cuda-stale-handle"));
 }
 
 TEST_F(Package, ManPageAndCompletionHaveEverySubcommandAndOption) {
   const Outcome page =
-      run({"env", "MANWIDTH=200", "LC_ALL=C", "man", "--warnings", "-l", BUILD_DIR "/packaging/trace-gpu.1.gz"});
+      run({"env", "MANWIDTH=200", "LC_ALL=C", "man", "--warnings", "-l", build + "/packaging/trace-gpu.1.gz"});
   EXPECT_EQ(page.err, "");
   Words subcommands = completions({""});
   ASSERT_THAT(subcommands, testing::IsSupersetOf({"report", "doctor", "--"}));
