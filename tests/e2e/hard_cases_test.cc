@@ -47,7 +47,7 @@ TEST_F(HardCase, TwoThreadsFaultingAtOnceGiveOneIncidentWithItsOwnStack) {
 }
 
 TEST_F(HardCase, WildStackPointerCutsTheStackAndIsNoOverflow) {
-  for (const char* pointer : {"0x123456780000", "0xdead000000000000", "0xffffffff81000000", "0"}) {
+  for (const char* pointer : {"0x123456780000", "0xdead000000000000", "0xffffffff81000000", "0", "0x100"}) {
     SCOPED_TRACE(pointer);
     const Traced traced = trace_unharmed({program("wild_stack_pointer"), pointer});
     EXPECT_THAT(functions(traced.crashed_thread()), ElementsAre("push_onto"));

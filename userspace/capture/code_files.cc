@@ -108,6 +108,24 @@ std::shared_ptr<const FileView> CodeFiles::view_of(Pid pid, std::uint32_t mount_
   return held;
 }
 
+// A short program is let go at each exit and met again at the next exec, and each question costs four context switches.
+std::string CodeFiles::build_id_of(const Fd& file, std::uint64_t device) {
+  const auto version = [&]() -> std::optional<Version> {
+    const auto status = status_of(file.get());
+    if (!status) return std::nullopt;
+    return Version{device, status->stx_ino, status->stx_size, nanoseconds(status->stx_ctime)};
+  };
+  const auto before = version();
+  if (const auto known = before ? build_ids_.find(*before) : build_ids_.end(); known != build_ids_.end())
+    return known->second;
+  const auto id = inspector_.parse(build_id_in, file.get(), device);
+  if (build_ids_.size() >= 4096) build_ids_.clear();
+  // A change within one tick of the filesystem's clock leaves the time as it was.
+  const bool settled = before && wall_clock_ns(Clock::now() - std::chrono::seconds(2)) > std::get<3>(*before);
+  if (id && settled && version() == before) build_ids_[*before] = valid_utf8(*id);
+  return valid_utf8(id.value_or(""));
+}
+
 HeldFile CodeFiles::open(const Request& request) {
   if (by_inode_.size() >= prune_at_) {
     std::erase_if(by_inode_, [](const auto& entry) { return entry.second.expired(); });
@@ -128,7 +146,7 @@ HeldFile CodeFiles::open(const Request& request) {
   held.file->why_missing = located.why_missing;
   if (!located.file) return held;
   // A file that cannot be read now is held all the same: the unwinder will try again.
-  held.file->build_id = valid_utf8(inspector_.parse(build_id_in, located.file.get(), request.device).value_or(""));
+  held.file->build_id = build_id_of(located.file, request.device);
   const auto status = status_of(located.file.get());
   if (!status) return held;
   held.file->stamp = stamp_of(*status);

@@ -49,10 +49,15 @@ class CodeFiles {
   HeldFile open(const Request& request);
 
  private:
+  using Version = std::tuple<std::uint64_t, std::uint64_t, std::uint64_t, std::int64_t>;  // device, inode, size, ctime
+
+  std::string build_id_of(const Fd& file, std::uint64_t device);
+
   FileInspector& inspector_;
   std::uint32_t own_namespace_ = 0;
   std::map<std::uint32_t, std::weak_ptr<const FileView>> views_;
   std::map<std::pair<std::uint64_t, std::uint64_t>, std::weak_ptr<CodeFile>> by_inode_;
+  std::map<Version, std::string> build_ids_;
   std::size_t prune_at_ = 1024;
 };
 

@@ -27,7 +27,7 @@ Verdict no_access_mapping(const Case& it) {
                          ? "look for a corrupt function pointer, or generated code that was not made executable."
                          : "copy the data before changing it, or map it writable.";
   }
-  return finding;
+  return it.incident.thread->fault_mapping ? finding : it.needing_history(finding);
 }
 
 }  // namespace tracegpu::rules

@@ -5,6 +5,8 @@ namespace tracegpu::rules {
 
 Verdict null_pointer(const Case& it) {
   if (!it.near_null()) return std::nullopt;
+  // With the stack pointer itself down there, any push or call faults.
+  if (const Address sp = it.fault->snapshot.sp; sp != Address{} && number(sp) < 0x10000) return std::nullopt;
   const auto offset = static_cast<std::int64_t>(number(*it.address));
   const bool called = it.fault->access == "fetch";
   // Farther out, it may as well be a small integer that was taken for a pointer.
