@@ -43,7 +43,8 @@ foreach(name export hosts page workloads)
                        ENVIRONMENT "BUILD_DIR=${PROJECT_BINARY_DIR};CACHE_DIR=${TRACE_GPU_TEST_CUDA}/..")
 endforeach()
 
-foreach(kernel 5.10 6.1 6.12)
+# The two long ones start first.
+foreach(kernel 5.10 6.12 6.1)
   add_test(NAME Linux-${kernel} COMMAND ${PROJECT_SOURCE_DIR}/scripts/vm-run ${kernel}
                                         ${CMAKE_CURRENT_SOURCE_DIR}/e2e/in-guest $<TARGET_FILE:e2e>)
   set_tests_properties(Linux-${kernel} PROPERTIES TIMEOUT 1300 ENVIRONMENT VM_TIMEOUT=1200 LABELS guest)

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""The agent's memory and CPU: idle, on a busy host, over a million processes, and in a crash loop.
+"""The agent's memory and CPU: idle, on a busy host, over a million processes, and in a crash loop; and its series.
 
 Needs root and scripts/test's build. The agent watches a cgroup that this makes, and nothing else.
 """
@@ -132,11 +132,38 @@ def crash_loop(agent: Agent, cgroup: Path, crashes: int) -> None:
     print(f"  store {metrics['tracegpu_store_bytes']:.0f} bytes; {len(metrics)} series")
 
 
+def storage(agent: Agent, cgroup: Path) -> None:
+    """120 real scrapes of a busy agent are given to Prometheus as two hours of 100 nodes."""
+    nodes = 100
+    jobs = [start_in(cgroup, PROGRAMS / name) for name in ("null_write", "use_after_unmap", "drops_at_limit")]
+    scrapes = []
+    for _ in range(120):
+        start_in(cgroup, PROGRAMS / "operations").communicate(b"descriptor 100\nfork 10\n")
+        scrapes.append(agent.metrics())
+    for job in jobs:
+        job.communicate(b"x")
+    cache = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "trace-gpu-tests")
+    with tempfile.TemporaryDirectory() as folder:
+        lines = [
+            f'{name}{{job="trace-gpu",instance="node-{node}"{"," + labels if labels else "}"} {value} {60 * minute}\n'
+            for minute, scrape in enumerate(scrapes)
+            for series, value in scrape.items()
+            for name, _, labels in [series.partition("{")]
+            for node in range(nodes)
+        ]
+        Path(folder, "samples").write_text("".join(lines) + "# EOF\n")
+        command = [str(cache / "prometheus/usr/bin/promtool"), "tsdb", "create-blocks-from", "openmetrics", "samples"]
+        subprocess.run(command, cwd=folder, check=True, stdout=subprocess.DEVNULL)
+        size = sum(file.stat().st_size for file in Path(folder, "data").rglob("*") if file.is_file())
+    print(f"{len(scrapes[-1])} series; {size / len(lines):.2f} bytes a sample in a two-hour block, with its index")
+
+
 def main() -> None:
     cases: dict[str, Callable[[Agent, Path], None]] = {
         "idle": lambda agent, cgroup: idle(agent, cgroup, 30),
         "busy": lambda agent, cgroup: load(agent, cgroup, 10_000, 20_000, 1000, 1),
         "million": lambda agent, cgroup: load(agent, cgroup, 0, 1_000_000, 0, 20),
+        "storage": storage,
         "crash-loop": lambda agent, cgroup: crash_loop(agent, cgroup, 20_000),
     }
     parser = argparse.ArgumentParser(description=__doc__)

@@ -211,7 +211,10 @@ TEST_F(FleetAgent, SlowAndMalformedClientsStallNothing) {
   for (std::size_t i = 0; i < 300; i++)
     clients.push_back(connect_and_send(agent.address(), requests[i % requests.size()]));
   EXPECT_EQ(agent.get("/healthz"), "ok\n");
-  EXPECT_LE(open_files(), before + 66);
+  // The older ones go to make room, and not because their time is up: a younger one is still being waited for.
+  wait_until("the surplus is closed", [&] { return open_files() <= before + 66; });
+  char byte = 0;
+  EXPECT_EQ(recv(clients[clients.size() - requests.size()].get(), &byte, 1, MSG_DONTWAIT), -1);
   crash();
   agent.incidents(1);
   EXPECT_EQ(agent.metric("tracegpu_store_recordings"), 1);
