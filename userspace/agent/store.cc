@@ -199,16 +199,16 @@ Store::Added Store::add(Occurrence added, std::string_view recording) {
   Entry& entry = entries_[key];
   Group& group = entry.group;
   group.first = group.count++ == 0 ? added.time : std::min(group.first, added.time);
-    if (group.recent.size() >= remembered_repeats + limits_.samples) forget_oldest_repeat(group);
-const auto place = std::ranges::upper_bound(group.recent, added.time, {}, &Occurrence::time);
+  if (group.recent.size() >= remembered_repeats + limits_.samples) forget_oldest_repeat(group);
+  const auto place = std::ranges::upper_bound(group.recent, added.time, {}, &Occurrence::time);
   Occurrence& occurrence = *group.recent.insert(place, std::move(added));
   touch(entry);
   Added outcome{.count = group.count};
   if (!recording.empty()) outcome.error = save(entry, key, occurrence, recording);
-    if (!occurrence.file.empty()) outcome.path = fmt::format("{}/{}/{}", path_, occurrence.uid, occurrence.file);
+  if (!occurrence.file.empty()) outcome.path = fmt::format("{}/{}/{}", path_, occurrence.uid, occurrence.file);
   // Not even a repeat's line in the index may push out another failure.
   while (!make_room(0, key, group.count > 1) && forget_oldest_repeat(group)) touch(entry);
-return outcome;
+  return outcome;
 }
 
 std::string Store::commit() {

@@ -8,7 +8,8 @@ namespace {
 using namespace std::chrono_literals;
 
 bool is_urgent(const Event& event) {
-  if (const auto* mapping = std::get_if<Mapping>(&event.what)) return mapping->protection.find('x') != std::string::npos;
+  if (const auto* mapping = std::get_if<Mapping>(&event.what))
+    return mapping->protection.find('x') != std::string::npos;
   return std::holds_alternative<Executed>(event.what) || std::holds_alternative<ProcessFound>(event.what) ||
          std::holds_alternative<ThreadSeen>(event.what) || std::holds_alternative<CudaCall>(event.what) ||
          std::holds_alternative<Lost>(event.what);
