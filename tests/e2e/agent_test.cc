@@ -258,6 +258,21 @@ TEST_F(FleetAgent, CuptiJobIsPickedUpAndOthersGetNoProbesOnLaunches) {
   EXPECT_THAT(probed.at("threads").dump(), Not(HasSubstr("\"call\":\"cuLaunchKernel")));
 }
 
+// What /proc shows of a newcomer is dated at its first exec, so a second exec clears it.
+TEST_F(FleetAgent, DriverIsProbedWhenTheAgentLooksLate) {
+  Agent agent(watching());
+  agent.process().signal(SIGSTOP);
+  Subprocess job(inside(Words{"env"} + scenario("stale_stream") + Words{"wait"}));
+  job.wait_for("ready");
+  agent.process().signal(SIGCONT);
+  crash();
+  agent.incidents(1);
+  job.type("x");
+  job.finish();
+  agent.incidents(2);
+  EXPECT_THAT(reported({std::to_string(job.pid())}).at("cuda").dump(), HasSubstr("cuStreamDestroy"));
+}
+
 TEST_F(FleetAgent, FlagsWinOverTheFileAndMistakesAreRefused) {
   write_text("agent.toml", "store = \"elsewhere\"\r\nstore_size = 2 MB\r\n");
   const Agent agent(watching({"--config", "agent.toml"}));

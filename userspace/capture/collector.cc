@@ -89,8 +89,8 @@ class Collector::Sources final : public DecoderListener {
   }
 
   void wait(int also, Duration limit) {
-            const Duration interval = pace_.interval(pending_, Clock::now());
-const auto timeout = std::chrono::ceil<std::chrono::milliseconds>(std::clamp<Duration>(limit, 0s, interval));
+    const Duration interval = pace_.interval(pending_, Clock::now());
+    const auto timeout = std::chrono::ceil<std::chrono::milliseconds>(std::clamp<Duration>(limit, 0s, interval));
     std::array<pollfd, 2> fds{{{wakeups_.get(), POLLIN, 0}, {also, POLLIN, 0}}};
     ::poll(fds.data(), fds.size(), static_cast<int>(timeout.count()));
     std::array<epoll_event, 64> woken;

@@ -167,11 +167,14 @@ void CudaCapture::follow(Pid pid, Job& job, Time since) {
                                  format_duration(Clock::now() - since)));
 }
 
-void CudaCapture::on_driver_mapped(Job& job, const Event& event, const Mapping& mapping) {
+void CudaCapture::on_driver_mapped(Job& job, const Captured& captured, const Mapping& mapping) {
+  const Event& event = captured.event;
   auto found = discovered_.extract({event.pid, mapping.inode});
   if (job.driver.library) return;
   job.path = mapping.path;
-  job.driver = found ? std::move(found.mapped()) : probe(Fd(), mapping.inode);
+  // One round can hold two mappings of it, as /proc showed it and after an exec. The first took what was discovered.
+  job.driver = found ? std::move(found.mapped())
+                     : probe(find_mapped(inspector_, captured, mapping.range), mapping.inode, captured.device);
   if (!job.driver.library) return;
   const Duration late = CudaProbes::probed_since(*job.driver.library) - event.time;
   if (mapping.older_than_trace) {
@@ -301,7 +304,7 @@ bool CudaCapture::observe(Captured& captured, std::vector<Event>& events) {
     add_logs(event.pid, job, Tid{}, event.time, others);
     std::ranges::copy_if(others, std::back_inserter(events), [&](const Event& e) { return e.tid != event.tid; });
   } else if (const auto* mapping = std::get_if<Mapping>(&event.what); mapping != nullptr && is_driver(*mapping)) {
-    on_driver_mapped(job, event, *mapping);
+    on_driver_mapped(job, captured, *mapping);
     tell_recorder(event.pid, job, event.time, events);
   } else if (const auto* started = std::get_if<ThreadStarted>(&event.what); started != nullptr && job.contained) {
     job.threads[started->origin.thread_pointer] = {event.tid, started->origin.started};

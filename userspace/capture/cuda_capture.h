@@ -58,7 +58,7 @@ class CudaCapture {
   void adopt(Pid pid, int fd, Time found);
   CuptiSegment* subscribed_segment(Pid pid, Time time) const;
 
-  void on_driver_mapped(Job& job, const Event& event, const Mapping& mapping);
+  void on_driver_mapped(Job& job, const Captured& captured, const Mapping& mapping);
   void on_fork(const Event& event, const Forked& forked);
   void follow(Pid pid, Job& job, Time since);
   void end_program(Pid pid, Time time);
