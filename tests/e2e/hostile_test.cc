@@ -47,6 +47,7 @@ void expect_no_privileges(int pid) {
   EXPECT_THAT(status, HasSubstr("CapPrm:\t0000000000000000\n"));
   EXPECT_THAT(status, HasSubstr("NoNewPrivs:\t1\n"));
   EXPECT_THAT(proc_file(pid, "limits"), testing::ContainsRegex("Max data size +[0-9]"));
+  EXPECT_EQ(proc_file(pid, "oom_score_adj"), "1000\n");
   EXPECT_THAT(proc_file(pid, "maps"), Not(HasSubstr("bpf-map")));
 }
 
@@ -201,6 +202,30 @@ TEST_F(Hostile, WhatIsPlantedAtARecordingsNameIsLeftAlone) {
   fs::create_hard_link("precious", "trace.tgpu");
   EXPECT_EQ(trace({program("null_write")}).incident().at("address"), "0x10");
   EXPECT_EQ(read_file("precious"), "kept");
+}
+
+// Once the window has moved on, the JSON report is read back from the recording.
+TEST_F(Hostile, RecordingThatIsSwappedIsNotReadBack) {
+  trace({program("null_call")});
+  fs::rename("trace.tgpu", "private.tgpu");
+  const std::string swap = "until ln trace.tgpu own.tgpu; do :; done 2>/dev/null; ln -sf private.tgpu trace.tgpu; ";
+  const auto tracer = launch(shell(swap + "exec " + program("flood") + " 3000"), {"--window", "64K", "--json"});
+  tracer->type("x");
+  const std::string report = tracer->finish().err;
+  EXPECT_THAT(report, HasSubstr("sleep_for_ever"));
+  EXPECT_THAT(report, Not(HasSubstr("null_call")));
+}
+
+TEST_F(Hostile, KilledExportLeavesNoFile) {
+  ASSERT_EQ(run(shell("mkdir out && mkfifo input.tgpu")).status, 0);
+  if (!Fd(open("out", O_TMPFILE | O_WRONLY, 0600))) GTEST_SKIP() << "this filesystem has no O_TMPFILE";
+  Subprocess exporting({trace_gpu, "export", "input.tgpu", "-o", "out/job.pftrace"});
+  Fd input;
+  wait_until("the export to read",
+             [&] { return static_cast<bool>(input = open_file("input.tgpu", O_WRONLY | O_NONBLOCK)); });
+  exporting.signal(SIGKILL);
+  EXPECT_EQ(exporting.finish().status, 128 + SIGKILL);
+  EXPECT_TRUE(fs::is_empty("out"));
 }
 
 TEST_F(Hostile, AnotherUsersFifoGetsNoRecording) {

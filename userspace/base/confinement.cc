@@ -1,5 +1,6 @@
 #include "base/confinement.h"
 
+#include <fcntl.h>
 #include <grp.h>
 #include <linux/capability.h>
 #include <sys/mman.h>
@@ -40,6 +41,9 @@ void limit_resources(std::uint64_t memory) {
   setrlimit(RLIMIT_CORE, &none);
 }
 
+// If the host, or a cgroup that it shares with the job, runs out of memory, the kernel picks this process.
+void die_before_the_job() { write_all(open_file("/proc/self/oom_score_adj", O_WRONLY).get(), "1000"); }
+
 bool drop_capabilities() {
   __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
   std::array<__user_cap_data_struct, 2> none{};
@@ -55,6 +59,7 @@ bool become(uid_t uid, gid_t gid, const std::vector<gid_t>& groups) {
 bool confine(const Confinement& confinement) {
   unmap_bpf_maps();
   limit_resources(confinement.memory);
+  die_before_the_job();
   clearenv();  // with DEBUGINFOD_URLS, libdw would try the network
   const bool still_root = geteuid() == 0 && !become(confinement.uid, confinement.gid, confinement.groups);
   // A change of user clears the signal for the parent's death.

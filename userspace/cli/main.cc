@@ -226,7 +226,7 @@ int main(int argc, char** argv) {
     say(error.what());
     return number(error.status());
   } catch (const std::bad_alloc&) {
-    say("out of memory");
+    say("out of memory: it needs more than this process may have (see ulimit -v)");
   } catch (const std::exception& bug) {
     say(std::string("internal error, please report it: ") + bug.what());
   }

@@ -32,7 +32,7 @@ RecordingFile create(const std::string& path, const User& user, ExitStatus refus
   if (holds_recording(path))
     throw cannot_write(path, "it is a recording, which would be lost; choose another name", refusal);
   try {
-    return RecordingFile::replacing(path, user);
+    return RecordingFile::replacing(path, user, RecordingFile::Interim::nameless);
   } catch (const Error& error) {
     throw Error(refusal, error.what());
   }
@@ -54,6 +54,7 @@ void OutputFile::commit() {
   // A network filesystem reports a full disk only now.
   if (close(fd_.release()) != 0) throw cannot_write(path_, reason());
   file_.commit();
+  if (file_.path().empty()) throw cannot_write(path_, reason());
   if (file_.path() != path_) throw cannot_write(path_, "it could not be replaced; the result is in " + file_.path());
 }
 

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <cctype>
+#include <random>
 
 #include "base/error.h"
 
@@ -16,15 +17,22 @@ namespace {
   throw Error(ExitStatus::cannot_trace, fmt::format("cannot write {}: {}", path, why));
 }
 
-void give_to(const Fd& file, const User& user) {
-  // This fails on filesystems with no owners to change, where the file is as good as it can be.
-  if (user.through_sudo) std::ignore = fchown(file.get(), user.uid, user.gid);
-  fchmod(file.get(), 0600);
+std::string hidden_beside(const std::string& path, std::string_view suffix) {
+  return fmt::format("{}.trace-gpu-{}", path.substr(0, path.rfind('/') + 1), suffix);
 }
 
 }  // namespace
 
-RecordingFile RecordingFile::replacing(const std::string& path, const User& user) {
+void RecordingFile::adopt(const User& user) {
+  // This fails on filesystems with no owners to change, where the file is as good as it can be.
+  if (user.through_sudo) std::ignore = fchown(file_.get(), user.uid, user.gid);
+  fchmod(file_.get(), 0600);
+  kept_.reset(fcntl(file_.get(), F_DUPFD_CLOEXEC, 0));
+}
+
+std::string RecordingFile::sure_path() const { return kept_ ? fmt::format("/proc/self/fd/{}", kept_.get()) : ""; }
+
+RecordingFile RecordingFile::replacing(const std::string& path, const User& user, Interim interim) {
   RecordingFile created;
   created.path_ = path;
   struct stat status {};
@@ -42,11 +50,18 @@ RecordingFile RecordingFile::replacing(const std::string& path, const User& user
     fcntl(created.file_.get(), F_SETFL, 0);
     return created;
   }
-  std::string temporary = path.substr(0, path.rfind('/') + 1) + ".trace-gpu-XXXXXX";
-  created.file_.reset(mkostemp(temporary.data(), O_CLOEXEC));
-  if (!created.file_) refuse(path, reason());
-  created.temporary_ = temporary;
-  give_to(created.file_, user);
+  // NFS, for one, has no nameless files. They get their name through /proc.
+  if (interim == Interim::nameless && access("/proc/self/fd", X_OK) == 0)
+    created.file_.reset(
+        open((path.substr(0, path.rfind('/') + 1) + ".").c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600));
+  created.nameless_ = static_cast<bool>(created.file_);
+  if (!created.nameless_) {
+    std::string temporary = hidden_beside(path, "XXXXXX");
+    created.file_.reset(mkostemp(temporary.data(), O_CLOEXEC));
+    if (!created.file_) refuse(path, reason());
+    created.temporary_ = temporary;
+  }
+  created.adopt(user);
   return created;
 }
 
@@ -61,7 +76,7 @@ RecordingFile RecordingFile::named_after(const std::string& stem, const User& us
       created.path_ = fmt::format("{}{}{}.tgpu", folder, safe, copy == 1 ? "" : fmt::format("-{}", copy));
       created.file_.reset(open(created.path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
       if (created.file_) {
-        give_to(created.file_, user);
+        created.adopt(user);
         return created;
       }
       if (errno != EEXIST) break;
@@ -72,13 +87,26 @@ RecordingFile RecordingFile::named_after(const std::string& stem, const User& us
 }
 
 RecordingFile::RecordingFile(RecordingFile&& other) noexcept
-    : path_(std::move(other.path_)), temporary_(std::exchange(other.temporary_, {})), file_(std::move(other.file_)) {}
+    : path_(std::move(other.path_)),
+      temporary_(std::exchange(other.temporary_, {})),
+      nameless_(other.nameless_),
+      file_(std::move(other.file_)),
+      kept_(std::move(other.kept_)) {}
 
 RecordingFile::~RecordingFile() {
   if (!temporary_.empty()) unlink(temporary_.c_str());
 }
 
 void RecordingFile::commit() {
+  if (std::exchange(nameless_, false)) {
+    // A link cannot replace a file.
+    const std::string name = hidden_beside(path_, fmt::format("{:x}", std::random_device()()));
+    if (linkat(AT_FDCWD, sure_path().c_str(), AT_FDCWD, name.c_str(), AT_SYMLINK_FOLLOW) == 0) {
+      temporary_ = name;
+    } else {
+      path_.clear();
+    }
+  }
   // The job is running by now, so a failure here must not end the trace: the file keeps the name that it has.
   if (!temporary_.empty() && rename(temporary_.c_str(), path_.c_str()) != 0) path_ = temporary_;
   temporary_.clear();

@@ -3,8 +3,6 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include <filesystem>
-
 #include "base/error.h"
 #include "base/text.h"
 #include "cli/console.h"
@@ -222,9 +220,8 @@ void Reporter::print_text(const Timeline& timeline, const std::vector<Incident>&
 
 void Reporter::print_json(const Timeline& timeline, const std::vector<Incident>& incidents) {
   // The file has the incidents that have left the window.
-  std::error_code ignored;
-  if (timeline.window_start() && writer_ && !save_failed_ && std::filesystem::is_regular_file(file_->path(), ignored)) {
-    const Recording whole = read_recording(file_->path());
+  if (timeline.window_start() && writer_ && !save_failed_ && !file_->sure_path().empty()) {
+    const Recording whole = read_recording(file_->sure_path());
     print(json_report({{&whole.timeline, diagnose(whole.timeline), !whole.damage.empty()}}));
   } else {
     print(json_report({{&timeline, incidents, false}}));
