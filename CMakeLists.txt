@@ -4,6 +4,7 @@ project(trace-gpu VERSION 0.1.0 LANGUAGES C CXX)
 option(TRACE_GPU_TESTS "Build the tests and benchmarks" OFF)
 option(TRACE_GPU_SANITIZE "Build with ASan and UBSan, and of the tests only the unit tests" OFF)
 option(TRACE_GPU_FUZZ "Build only the fuzzers, with clang and libFuzzer" OFF)
+option(TRACE_GPU_UNITY "Compile each layer as one unit: faster from scratch, slower after an edit" ON)
 
 if(NOT CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   message(FATAL_ERROR "trace-gpu supports only x86-64")
@@ -15,6 +16,7 @@ set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_FLAGS_RELEASE "-O2")
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_OPTIMIZE_DEPENDENCIES ON)
 # Designated initializers leave members to their defaults on purpose.
 add_compile_options(-Wall -Wextra -Werror -Wno-missing-field-initializers)
 if(TRACE_GPU_FUZZ)
@@ -26,6 +28,15 @@ if(TRACE_GPU_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all)
   add_link_options(-fsanitize=address,undefined)
 endif()
+
+# Most of a file's time goes to the headers that its neighbours include too.
+function(compile_as_one_unit target)
+  if(TRACE_GPU_UNITY)
+    set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+    # GCC takes an included source for a header.
+    target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+  endif()
+endfunction()
 
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)

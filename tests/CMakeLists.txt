@@ -1,14 +1,17 @@
 find_package(GTest REQUIRED)
+include(GoogleTest)
 
+file(GLOB sources CONFIGURE_DEPENDS unit/*.cc)
+add_executable(unit ${sources})
+compile_as_one_unit(unit)
+target_link_libraries(unit PRIVATE agent capture stacks diagnose recording render GTest::gmock GTest::gtest_main)
+target_compile_definitions(unit PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 if(TRACE_GPU_SANITIZE)
-  file(GLOB sources CONFIGURE_DEPENDS unit/*.cc)
-  add_executable(unit ${sources})
-  target_link_libraries(unit PRIVATE agent capture stacks diagnose recording render GTest::gmock GTest::gtest_main)
-  target_compile_definitions(unit PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}")
-  include(GoogleTest)
   gtest_discover_tests(unit)
   return()
 endif()
+# Any other build only lists them, for clang-tidy.
+set_target_properties(unit PROPERTIES EXCLUDE_FROM_ALL ON)
 
 file(GLOB programs CONFIGURE_DEPENDS programs/*.c benchmarks/*.c)
 foreach(source ${programs})
@@ -23,6 +26,7 @@ target_link_libraries(empty_hooks PRIVATE PkgConfig::libbpf)
 
 file(GLOB sources CONFIGURE_DEPENDS e2e/*.cc)
 add_executable(e2e ${sources})
+compile_as_one_unit(e2e)
 target_link_libraries(e2e PRIVATE base nlohmann_json::nlohmann_json GTest::gmock GTest::gtest_main)
 target_compile_definitions(e2e PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}" BUILD_DIR="${PROJECT_BINARY_DIR}"
                                        CACHE_DIR="${TRACE_GPU_TEST_CUDA}/..")
@@ -30,7 +34,6 @@ target_compile_options(e2e PRIVATE -O0)
 add_dependencies(e2e trace-gpu)
 add_subdirectory(cuda)
 add_subdirectory(fleet)
-include(GoogleTest)
 gtest_discover_tests(e2e TEST_FILTER -KernelLog.*:WholeHost.* PROPERTIES TIMEOUT 300 LABELS host)
 
 add_test(NAME PythonLayoutsMatchTheHeaders COMMAND ${PROJECT_SOURCE_DIR}/scripts/python-layouts --check)

@@ -3,6 +3,7 @@
 function(add_layer name)
   file(GLOB sources CONFIGURE_DEPENDS ${name}/*.cc)
   add_library(${name} STATIC ${sources})
+  compile_as_one_unit(${name})
   set(view ${CMAKE_CURRENT_BINARY_DIR}/include-${name})
   file(MAKE_DIRECTORY ${view})
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/${name} ${view}/${name} SYMBOLIC)

@@ -14,7 +14,7 @@
 namespace tracegpu::test {
 namespace {
 
-std::string text_of(const Timeline& timeline) {
+std::string report_of(const Timeline& timeline) {
   Page page({});
   for (const Incident& incident : diagnose(timeline)) write_incident(page, timeline, incident);
   return page.text();
@@ -51,8 +51,8 @@ TEST(Pruning, KeepsAllThatAnEarlierFailureIsExplainedBy) {
   prune(pruned);
   EXPECT_EQ(pruned.process(Pid{100}, job.now()), nullptr);
   EXPECT_EQ(pruned.transfer(TransferId{100}), nullptr);
-  EXPECT_THAT(text_of(pruned), HasSubstr("Process 1 sent 1 descriptor"));
-  EXPECT_EQ(text_of(pruned), text_of(job.timeline()));
+  EXPECT_THAT(report_of(pruned), HasSubstr("Process 1 sent 1 descriptor"));
+  EXPECT_EQ(report_of(pruned), report_of(job.timeline()));
 }
 
 TEST(Pruning, MakesNoFindingSurer) {
@@ -68,7 +68,7 @@ TEST(Pruning, MakesNoFindingSurer) {
   Timeline pruned = job.timeline();
   prune(pruned);
   EXPECT_EQ(pruned.process(Pid{2}, job.now())->thread(Tid{1100}, job.now()), nullptr);
-  EXPECT_THAT(text_of(pruned), HasSubstr("Cause (possible): it used a thread that exists only in its parent"));
+  EXPECT_THAT(report_of(pruned), HasSubstr("Cause (possible): it used a thread that exists only in its parent"));
 }
 
 TEST(Chart, TakesEventsDroppedOrOutOfOrderWhileItsTimelineIsPruned) {

@@ -37,7 +37,7 @@ std::string age_of(const Incident& incident) {
   return age + " after it started";
 }
 
-std::string wall_clock(const Timeline& timeline, Time time) {
+std::string utc_time(const Timeline& timeline, Time time) {
   const Header& header = timeline.header();
   const std::time_t seconds = header.wall_clock_ns / 1'000'000'000 + (time - header.started) / std::chrono::seconds(1);
   return fmt::format("{:%Y-%m-%d %H:%M:%S} UTC", fmt::gmtime(seconds));
@@ -51,7 +51,7 @@ void write_command(Page& page, const Timeline& timeline, const Incident& inciden
     while (end > 0 && (command[end] & 0xc0) == 0x80) end--;
     command = command.substr(0, end) + "...";
   }
-  page.line(fmt::format("{}, {}: {}", timeline.header().host, wall_clock(timeline, incident.time), command),
+  page.line(fmt::format("{}, {}: {}", timeline.header().host, utc_time(timeline, incident.time), command),
             Style::quiet);
 }
 
@@ -128,8 +128,7 @@ std::vector<std::string> limits_of(const Timeline& timeline) {
     }
   }
   if (const auto start = timeline.window_start()) {
-    notes.push_back(
-        fmt::format("Of the time before {}, only long-lived facts were kept.", wall_clock(timeline, *start)));
+    notes.push_back(fmt::format("Of the time before {}, only long-lived facts were kept.", utc_time(timeline, *start)));
   }
   for (const MissingFeature& feature : timeline.header().missing) {
     notes.push_back(fmt::format("This kernel lacks {}: {}.", feature.name, feature.effect));

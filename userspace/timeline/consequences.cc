@@ -118,8 +118,9 @@ std::vector<Incident> fold_consequences(const Timeline& timeline, const std::vec
            failure.time - end_of(*incidents[recent].process, incidents[recent].time) > aftermath)
       recent++;
     // Only a signal that was sent can be a consequence, which spares a crash loop the search.
-    const bool folded = failure.sent != nullptr && std::any_of(incidents.begin() + static_cast<std::ptrdiff_t>(recent), incidents.end(),
-                                    [&](Incident& first) { return fold_into(timeline, failure, first); });
+    const bool folded =
+        failure.sent != nullptr && std::any_of(incidents.begin() + static_cast<std::ptrdiff_t>(recent), incidents.end(),
+                                               [&](Incident& first) { return fold_into(timeline, failure, first); });
     if (!folded && !follows_interrupt(timeline, failure)) incidents.push_back(failure);
   }
   for (const auto& [key, process] : timeline.processes()) {
