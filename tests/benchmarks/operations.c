@@ -54,13 +54,32 @@ static void plain_message(void) { exchange(0); }
 
 static void pass_descriptor(void) { exchange(1); }
 
+// More messages a second than one call for each can make.
+static void pass_in_batch(void) {
+  enum { MESSAGES = 32 };
+  char byte = 0;
+  struct iovec data = {&byte, 1};
+  _Alignas(struct cmsghdr) char controls[MESSAGES][CMSG_SPACE(sizeof(int))];
+  struct mmsghdr messages[MESSAGES];
+  for (int i = 0; i < MESSAGES; i++) {
+    struct cmsghdr* header = (struct cmsghdr*)controls[i];
+    *header = (struct cmsghdr){.cmsg_len = CMSG_LEN(sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+    *(int*)CMSG_DATA(header) = file;
+    messages[i].msg_hdr =
+        (struct msghdr){.msg_iov = &data, .msg_iovlen = 1, .msg_control = header, .msg_controllen = sizeof(*controls)};
+  }
+  if (sendmmsg(sockets[0], messages, MESSAGES, 0) != MESSAGES) exit(1);
+  if (recvmmsg(sockets[1], messages, MESSAGES, 0, NULL) != MESSAGES) exit(1);
+  close_range(file + 1, ~0U, 0);
+}
+
 static const struct {
   const char* name;
   void (*run)(void);
 } operations[] = {{"system-call", unrelated_call},    {"page-fault", page_fault},
                   {"thread", create_thread},          {"fork", fork_and_wait},
                   {"survived-fault", survived_fault}, {"socket-message", plain_message},
-                  {"descriptor", pass_descriptor}};
+                  {"descriptor", pass_descriptor},    {"32-descriptors", pass_in_batch}};
 
 static double now(void) {
   struct timespec time;

@@ -124,19 +124,29 @@ def startup(_: argparse.Namespace) -> None:
     print(f"start to attached: {spread(times, 's')}")
 
 
-def flood(_: argparse.Namespace) -> None:
+def flood_at(rate: int) -> str:
     """Each descriptor that is passed is two events."""
-    count = 1_000_000
+    ticks, tick = 500, 0.02
+    batches = round(rate * tick / 64)
     cpus = sorted(os.sched_getaffinity(0))
     job = start(["taskset", "-c", str(cpus[-1]), OPERATIONS])
     tracer = attach(job.pid)
     for task in Path(f"/proc/{tracer.pid}/task").iterdir():
         os.sched_setaffinity(int(task.name), {cpus[0]})
-    before = cpu_seconds(tracer.pid)
-    seconds = float(ask(job, f"descriptor {count}")) * count / 1e9
+    began, before = time.monotonic(), cpu_seconds(tracer.pid)
+    for done in range(ticks):
+        time.sleep(max(0, began + done * tick - time.monotonic()))
+        ask(job, f"32-descriptors {batches}")
+    seconds = time.monotonic() - began
     busy = (cpu_seconds(tracer.pid) - before) / seconds
-    print(f"flood: {2 * count / seconds:.0f} events a second, {busy:.0%} of one core, {detach(tracer)} lost")
+    lost = detach(tracer)
     job.communicate()
+    return f"{64 * batches * ticks / seconds:.0f} events a second, {busy:.0%} of one core, {lost} lost"
+
+
+def flood(_: argparse.Namespace) -> None:
+    for rate in (202_000, 300_000):
+        print(f"flood: {flood_at(rate)}")
 
 
 def main() -> None:

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <memory_resource>
 
 #include "timeline/events.h"
 #include "timeline/raw_stack.h"
@@ -14,7 +15,7 @@ struct MessageMark {
   std::uint64_t buffer = 0;  // 0 at a sender that did not find its message in the queue
   std::uint64_t payload = 0;
   std::uint32_t payload_size = 0;
-  std::vector<std::uint64_t> files;  // empty if some were lost
+  std::pmr::vector<std::uint64_t> files;  // empty if some were lost
   Time last_loss;
   Time offered;       // to the receiver, which still held the buffer then
   bool late = false;  // sent before the thread's last send was recorded

@@ -249,8 +249,10 @@ class Collector::Sources final : public DecoderListener {
     for (std::size_t i = 0; i < pending_.size(); i++) order.emplace_back(pending_[i].event.time, i);
     std::ranges::sort(order);
     std::vector<Event> events;
-    events.reserve(order.size());
+    const auto first_held = std::ranges::upper_bound(order, until, {}, &decltype(order)::value_type::first);
+    events.reserve(first_held - order.begin());
     std::vector<Captured> later;
+    later.reserve(order.end() - first_held);
     for (const auto& [time, index] : order) {
       Captured& captured = pending_[index];
       if (time > until) {

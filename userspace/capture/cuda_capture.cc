@@ -27,7 +27,8 @@ bool carries_segment(const Event& event) {
   const auto* sent = std::get_if<DescriptorsSent>(&event.what);
   const auto* received = std::get_if<DescriptorsReceived>(&event.what);
   const TransferEnd* end = sent != nullptr ? &sent->end : received != nullptr ? &received->end : nullptr;
-  return end != nullptr && end->files.size() == 1 && end->files[0].name == fmt::format("memfd:{}", cupti::segment_name);
+  static const std::string name = fmt::format("memfd:{}", cupti::segment_name);
+  return end != nullptr && end->files.size() == 1 && end->files[0].name == name;
 }
 
 // This reaches the very file, in any container and after it was deleted.

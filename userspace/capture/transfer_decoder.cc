@@ -42,6 +42,11 @@ std::string send_error(const tg_transfer& record) {
 
 }  // namespace
 
+std::pmr::memory_resource* TransferDecoder::short_lived() {
+  static std::pmr::unsynchronized_pool_resource pool;
+  return &pool;
+}
+
 void TransferDecoder::on(const tg_file& record) {
   Files& files = files_[{record.header.time, record.header.tid}];
   files.described.push_back({kind_names[record.file_kind % TG_FILE_KINDS], name_of(record), record.inode,
@@ -60,10 +65,12 @@ void TransferDecoder::on(const tg_transfer& record) {
                            {.kind = kind_names[TG_FILE_UNKNOWN]});
 
   const Time time = time_from_ns(record.header.time);
-  const auto mark = std::make_shared<const MessageMark>(
+  if (!whole) files.identities.clear();
+  const auto mark = std::allocate_shared<MessageMark>(
+      std::pmr::polymorphic_allocator<>(short_lived()),
       MessageMark{record.message.sending_socket, record.message.buffer, record.message.payload,
-                  record.message.payload_size, whole ? std::move(files.identities) : std::vector<std::uint64_t>(),
-                  time_from_ns(record.last_loss), time_from_ns(record.files_at), record.late != 0});
+                  record.message.payload_size, std::move(files.identities), time_from_ns(record.last_loss),
+                  time_from_ns(record.files_at), record.late != 0});
   TransferEnd end{{}, channel_of(record), record.socket_inode, Pid(record.peer_pid), std::move(files.described)};
   const auto add = [&](Pid pid, Tid tid, Event::What what) {
     out_.push_back({.event = {time, pid, tid, std::move(what)}, .message = mark});

@@ -21,13 +21,17 @@ class TransferDecoder {
   void forget_files_before(Time time);
 
  private:
+  // For what dies within a round. Among the events' own allocations it would leave holes all over the heap, and every
+  // later allocation would miss the cache. Only the collector's thread may make or free a mark.
+  static std::pmr::memory_resource* short_lived();
+
   struct Files {
     std::vector<PassedFile> described;
-    std::vector<std::uint64_t> identities;
+    std::pmr::vector<std::uint64_t> identities{short_lived()};
   };
 
   std::vector<Captured>& out_;
-  std::map<std::pair<std::uint64_t, std::uint32_t>, Files> files_;  // by time and tid
+  std::pmr::map<std::pair<std::uint64_t, std::uint32_t>, Files> files_{short_lived()};  // by time and tid
 };
 
 }  // namespace tracegpu

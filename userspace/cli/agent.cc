@@ -35,6 +35,7 @@ bool is_asked_to_stop(const Fd& signals) {
 int run_agent(const AgentSettings& settings) {
   const Fd signals = catch_signals();
   raise_file_limit();
+  tune_allocator();
   Features::require_privileges();
   Store store(settings.store, settings.limits);
   std::optional<Metrics> metrics;  // it must outlive the server

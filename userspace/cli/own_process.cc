@@ -1,5 +1,6 @@
 #include "cli/own_process.h"
 
+#include <malloc.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 
@@ -24,6 +25,11 @@ void raise_file_limit() {
   getrlimit(RLIMIT_NOFILE, &files);
   files.rlim_cur = files.rlim_max;
   setrlimit(RLIMIT_NOFILE, &files);
+}
+
+void tune_allocator() {
+  // Events are freed long after they were made, so merging the fast bins misses the cache at every chunk.
+  mallopt(M_MXFAST, 0);
 }
 
 }  // namespace tracegpu

@@ -11,4 +11,7 @@ Fd catch_signals();
 // It holds every traced process's files of code open.
 void raise_file_limit();
 
+// For a process that keeps a window of events.
+void tune_allocator();
+
 }  // namespace tracegpu

@@ -68,6 +68,7 @@ class Trace {
     }
     signals_ = catch_signals();
     raise_file_limit();
+    tune_allocator();
     for (const Pid pid : options_.pids) require_process(pid);
     collector_.emplace(capture);
     header_ = collector_->header();

@@ -20,12 +20,12 @@ void EventApplier::operator()(const DescriptorsSent& sent) {
 
 void EventApplier::operator()(const DescriptorsReceived& received) {
   Transfer& whole = transfer(received.end.id);
-  const Witnessed<DescriptorsReceived> seen{event_.time, event_.pid, event_.tid, received};
+  Witnessed<DescriptorsReceived> seen{event_.time, event_.pid, event_.tid, received};
   if (received.peeked) {
-    whole.peeks.push_back(seen);
+    whole.peeks.push_back(std::move(seen));
     return;
   }
-  whole.receipt = seen;
+  whole.receipt = std::move(seen);
   // Whoever closed the socket need not be traced.
   if (received.drop == Drop::socket_closed) return;
 
