@@ -29,7 +29,7 @@ TEST_F(Attach, ThreeHundredThreadsGiveThreeHundredRightStacks) {
   EXPECT_EQ(traced.status, 0);
   EXPECT_EQ(job.finish().status, 139);
   expect_right_stacks(traced.incident(), 300, true);
-  EXPECT_THAT(traced.out, HasSubstr("13 threads ("));
+  EXPECT_THAT(traced.out, says("13 threads ("));
 }
 
 TEST_F(Attach, MoreThanAThousandThreadsFitTheBudget) {
@@ -81,8 +81,8 @@ TEST_F(Attach, EndsAtItsDurationOrOnCtrlCAndSaysWhatThreadsWaitIn) {
     if (interrupt) tracer->signal(SIGINT);
     const Traced traced = finish(*tracer);
     EXPECT_EQ(traced.status, 0);
-    EXPECT_THAT(traced.out, HasSubstr("No incident"));
-    EXPECT_THAT(traced.out, HasSubstr("waiting in read"));
+    EXPECT_THAT(traced.out, says("No incident"));
+    EXPECT_THAT(traced.out, says("waiting in read"));
     EXPECT_EQ(thread_in(traced.report.at("living").at(0), "descend").at("syscall"), "pause");
   }
   EXPECT_TRUE(job.running());

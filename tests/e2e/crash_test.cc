@@ -78,8 +78,8 @@ TEST_F(Crash, ReportsTheOriginalFaultHoweverItsHandlerEnds) {
     if (incident.at("command").back() == "exit-thread") continue;
     EXPECT_NO_THROW(thread_in(incident, "sleep_for_ever"));
   }
-  EXPECT_THAT(traced.err, HasSubstr("on_fault caught it and raised it again"));
-  EXPECT_THAT(traced.err, HasSubstr("on_fault caught it and called exit 0"));
+  EXPECT_THAT(traced.err, says("on_fault caught it and raised it again"));
+  EXPECT_THAT(traced.err, says("on_fault caught it and called exit 0"));
 }
 
 TEST_F(Crash, HandledSegvIsNotAnIncident) {
@@ -99,7 +99,7 @@ TEST_F(Crash, StackOverflowKeepsItsFirstFault) {
   EXPECT_EQ(traced.incident().at("code"), "SEGV_ACCERR");
   EXPECT_GE(functions(traced.crashed_thread()).size(), 256U);
   EXPECT_NE(traced.crashed_thread().at("stack_cut"), nullptr);
-  EXPECT_THAT(traced.err, HasSubstr("this frame repeats"));
+  EXPECT_THAT(traced.err, says("this frame repeats"));
 }
 
 TEST_F(Crash, SiblingHasItsStateCreatorAndStackThroughASignalFrame) {
@@ -111,9 +111,9 @@ TEST_F(Crash, SiblingHasItsStateCreatorAndStackThroughASignalFrame) {
   EXPECT_EQ(sibling.at("creator").at("tid"), traced.incident().at("pid"));
   EXPECT_TRUE(has_frames(sibling.at("creator"), {"pthread_create", "launch_worker", "main"}));
   EXPECT_EQ(sibling.at("name"), "\033[2J\\xff</b>");
-  EXPECT_THAT(traced.err, HasSubstr("named \\x1b[2J\\xff</b>"));
+  EXPECT_THAT(traced.err, says("named \\x1b[2J\\xff</b>"));
   EXPECT_THAT(traced.err, Not(HasSubstr("\033")));
-  EXPECT_THAT(traced.err, HasSubstr("took SIGUSR1 (SI_TKILL): handler"));
+  EXPECT_THAT(traced.err, says("took SIGUSR1 (SI_TKILL): handler"));
 }
 
 TEST_F(Crash, SaysWhoUnmappedTheAddressOnEachRoute) {
@@ -124,7 +124,7 @@ TEST_F(Crash, SaysWhoUnmappedTheAddressOnEachRoute) {
     if (std::ranges::count(missing, "unmappings") > 0) {
       EXPECT_FALSE(flags.empty());
       EXPECT_EQ(unmapped, nullptr);
-      EXPECT_THAT(traced.err, HasSubstr("lacks unmappings"));
+      EXPECT_THAT(traced.err, says("lacks unmappings"));
       continue;
     }
     EXPECT_NE(unmapped.at("tid"), traced.incident().at("tid"));
@@ -165,7 +165,7 @@ TEST_F(Crash, OomKillHasTheVictimsStacks) {
   EXPECT_EQ(traced.status, 137);
   EXPECT_EQ(traced.incident().at("kind"), "kill");
   EXPECT_EQ(traced.incident().at("oom_killed"), true);
-  EXPECT_THAT(traced.err, HasSubstr("its memory limit of 48 MiB"));
+  EXPECT_THAT(traced.err, says("its memory limit of 48 MiB"));
   EXPECT_THAT(traced.err, testing::ContainsRegex("fills_memory [345][0-9] MiB"));
   EXPECT_EQ(traced.incident().at("sender"), nullptr);
   EXPECT_TRUE(has_frames(thread_in(traced.incident(), "grow"), {"grow", "main"}));

@@ -132,7 +132,7 @@ TEST_F(Uprobes, WithNoReturnProbesNothingIsCalledStale) {
   EXPECT_EQ(traced.crashed_thread().at("cuda").at("in_flight").at("call"), "cuLaunchKernel");
   EXPECT_THAT(values_of(traced.crashed_thread().at("cuda").at("recent"), "result"), testing::Each(""));
   EXPECT_THAT(traced.incident().at("cuda").at("stale_uses"), IsEmpty());
-  EXPECT_THAT(traced.err, HasSubstr("Gap: results and new handles are unknown"));
+  EXPECT_THAT(traced.err, says("Gap: results and new handles are unknown"));
 }
 
 TEST_F(Uprobes, HungJobShowsItsCallAndSurvivesTheDetach) {
@@ -144,8 +144,8 @@ TEST_F(Uprobes, HungJobShowsItsCallAndSurvivesTheDetach) {
              [&] { return read_file("/proc/" + std::to_string(job.pid()) + "/syscall")->starts_with("34 "); });
   tracer->signal(SIGINT);
   const Traced traced = finish(*tracer);
-  EXPECT_THAT(traced.out, HasSubstr("inside cuStreamSynchronize"));
-  EXPECT_THAT(traced.out, HasSubstr("calls before the trace were not seen"));
+  EXPECT_THAT(traced.out, says("inside cuStreamSynchronize"));
+  EXPECT_THAT(traced.out, says("calls before the trace were not seen"));
   EXPECT_TRUE(
       has_frames(traced.report.at("living").at(0).at("threads").at(0), {"cuStreamSynchronize", "hang", "main"}));
   EXPECT_EQ(objects_of(traced.report.at("cuda_processes").at(0), "stream").at(0).at("older_than_trace"), true);
@@ -196,7 +196,7 @@ TEST_F(KernelLog, XidLinesAreFoldedAndExplained) {
   ASSERT_THAT(xids, SizeIs(1));
   EXPECT_EQ(xids.at(0).at("count"), 3);
   EXPECT_EQ(xids.at(0).at("pid"), traced.incident().at("pid"));
-  EXPECT_THAT(traced.err, HasSubstr("Xid 31 on GPU 0000:3b:00"));
+  EXPECT_THAT(traced.err, says("Xid 31 on GPU 0000:3b:00"));
 }
 
 using Recorders = CudaTest;
@@ -216,7 +216,7 @@ TEST_F(Recorders, LibraryInAContainerIsFoundLateAndTheGapIsReported) {
   tracer->type("x");
   const Traced traced = finish(*tracer);
   expect_stale_stream(traced);
-  EXPECT_THAT(traced.err, HasSubstr("after libcuda was loaded"));
+  EXPECT_THAT(traced.err, says("after libcuda was loaded"));
 }
 
 TEST_F(Recorders, AttachFindsTheInjectedLibraryInAContainer) {
@@ -258,7 +258,7 @@ TEST_F(Recorders, LaunchesAndThreadChurnPushOutNothingAndSigkillLosesNothing) {
 
 TEST_F(Recorders, GarbageInTheSharedMemoryStillGivesAReport) {
   const Traced traced = trace(scenario("scribble"));
-  EXPECT_THAT(traced.out, HasSubstr("truncate returned -1"));
+  EXPECT_THAT(traced.out, says("truncate returned -1"));
   EXPECT_EQ(traced.status, 128 + SIGABRT);
   EXPECT_THAT(values_of(traced.report.at("incidents"), "signal"), Contains("SIGABRT"));
 }
@@ -287,7 +287,7 @@ TEST_F(Recorders, AnotherToolsInjectionIsLeftAlone) {
   EXPECT_EQ(run(theirs + job).out, "/theirs.so\n");
   const Outcome forced = run(theirs + Words{"--cuda", "cupti"} + job);
   EXPECT_EQ(forced.status, 125);
-  EXPECT_THAT(forced.err, HasSubstr("CUDA_INJECTION64_PATH already names /theirs.so"));
+  EXPECT_THAT(forced.err, says("CUDA_INJECTION64_PATH already names /theirs.so"));
 }
 
 TEST_F(Recorders, RuinousErrorHasItsPythonStackWithEitherRecorder) {
@@ -310,7 +310,7 @@ TEST_F(Recorders, LibcudaThatIsNoDriverDoesNotFailTheTrace) {
   use_libraries(folder());
   const Traced traced = trace({"env", "LD_PRELOAD=libcuda.so.1", program("null_write")});
   EXPECT_EQ(traced.incident().at("cuda").at("recorder"), nullptr);
-  EXPECT_THAT(traced.err, HasSubstr("CUDA was not recorded"));
+  EXPECT_THAT(traced.err, says("CUDA was not recorded"));
 }
 
 }  // namespace

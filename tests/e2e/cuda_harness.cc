@@ -77,7 +77,7 @@ void expect_sticky_error(const Traced& traced) {
   EXPECT_EQ(error.at("call").at("result"), 700);
   EXPECT_EQ(error.at("device"), 0);
   EXPECT_THAT(values_of(error.at("unsynchronized"), "kernel"), ElementsAre("demo::scale", "bad_store"));
-  EXPECT_THAT(traced.err, HasSubstr("CUDA_ERROR_ILLEGAL_ADDRESS in cuda_scenarios"));
+  EXPECT_THAT(traced.err, says("CUDA_ERROR_ILLEGAL_ADDRESS in cuda_scenarios"));
   EXPECT_EQ(traced.status, 1);
 }
 

@@ -51,7 +51,7 @@ TEST_P(RealDriver, CrashInALaunchShowsTheCallAndItsStream) {
     EXPECT_EQ(thread.at("cuda").at("in_flight").at("stream"), "0xabcd");
     EXPECT_THAT(values_of(thread.at("cuda").at("recent"), "call"), ElementsAre("cuInit", "cuLaunchKernel"));
     EXPECT_THAT(values_of(thread.at("cuda").at("recent"), "result"), ElementsAre("100", ""));
-    EXPECT_THAT(traced.out + traced.err, HasSubstr("cuLaunchKernel(stream 0xabcd), in flight"));
+    EXPECT_THAT(traced.out + traced.err, says("cuLaunchKernel(stream 0xabcd), in flight"));
   }
 }
 
@@ -64,7 +64,7 @@ TEST_P(RealDriver, CrashInAChildsInitShowsThatItsParentHadInitialized) {
     const Json& inherited = traced.incident().at("cuda").at("inherited");
     EXPECT_EQ(inherited.at("pid"), traced.incident().at("parent_pid"));
     EXPECT_THAT(inherited.at("initialized").at("site"), HasSubstr("init_after_fork"));
-    EXPECT_THAT(traced.out + traced.err, HasSubstr("had initialized CUDA before the fork"));
+    EXPECT_THAT(traced.out + traced.err, says("had initialized CUDA before the fork"));
   }
 }
 

@@ -151,7 +151,7 @@ TEST_F(Descriptors, LossIsPartOfTheCrashThatFollowsInAPidNamespace) {
   EXPECT_EQ(traced.incident().at("kind"), "crash");
   EXPECT_EQ(traced.incident().at("container_pid"), 1);
   EXPECT_EQ(traced.incident().at("fd_loss").at("transfer").at("to_pid"), traced.incident().at("pid"));
-  EXPECT_THAT(traced.err, HasSubstr("2 sent, 0 received (at the descriptor limit)"));
+  EXPECT_THAT(traced.err, says("2 sent, 0 received (at the descriptor limit)"));
 }
 
 TEST_F(Descriptors, CrashInPassedMemorySaysWhoseItWas) {
@@ -159,8 +159,8 @@ TEST_F(Descriptors, CrashInPassedMemorySaysWhoseItWas) {
   tracer->type("x");
   const Traced traced = finish(*tracer);
   EXPECT_EQ(traced.incident().at("fault").at("received_from").at("pid"), traced.incident().at("parent_pid"));
-  EXPECT_THAT(traced.err, HasSubstr("That memory came from process"));
-  EXPECT_THAT(traced.err, HasSubstr("descriptors open"));
+  EXPECT_THAT(traced.err, says("That memory came from process"));
+  EXPECT_THAT(traced.err, says("descriptors open"));
 }
 
 TEST_F(Descriptors, PeerOutsideTheTraceIsUnknownAndAWaitingReceiverIsSeen) {

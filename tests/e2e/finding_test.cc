@@ -28,11 +28,11 @@ void check(const Traced& traced, const Expected& expected) {
   }
   if (expected.first.empty()) {
     EXPECT_THAT(found, IsEmpty());
-    EXPECT_THAT(traced.err, HasSubstr("Cause: not known"));
+    EXPECT_THAT(traced.err, says("Cause: not known"));
   } else {
     EXPECT_THAT(found.empty() ? "" : found[0], testing::StartsWith(expected.first));
   }
-  EXPECT_THAT(traced.err, HasSubstr(expected.says));
+  EXPECT_THAT(traced.err, says(expected.says));
 }
 
 Words workload(const std::string& name, const Words& variables = {}) {

@@ -112,8 +112,8 @@ TEST_F(HardCase, ThirtyTwoBitProcessHasItsFaultAndSaysThatItHasNoStack) {
 TEST_F(HardCase, UnderGdbBreakpointsAreNoIncidentAndTheCrashIsOne) {
   const Traced traced = trace({"gdb", "-nx", "-batch", "-ex", "break main", "-ex", "run", "-ex", "stepi", "-ex",
                                "continue", "-ex", "backtrace", "-ex", "continue", program("null_write")});
-  EXPECT_THAT(traced.out, HasSubstr("Breakpoint 1, main"));
-  EXPECT_THAT(traced.out, HasSubstr("Program terminated with signal SIGSEGV"));
+  EXPECT_THAT(traced.out, says("Breakpoint 1, main"));
+  EXPECT_THAT(traced.out, says("Program terminated with signal SIGSEGV"));
   // gdb tries out ptrace on children of its own, and kills them.
   std::vector<Json> crashes;
   std::ranges::copy_if(traced.report.at("incidents"), std::back_inserter(crashes),
@@ -139,7 +139,7 @@ TEST_F(HardCase, KillBySeccompBlamesNoProcess) {
   // Strict mode ends the thread with no signal sent.
   const Traced strict = trace_unharmed({program("under_seccomp"), "strict"});
   EXPECT_THAT(strict.incident().at("findings"), IsEmpty());
-  EXPECT_THAT(strict.err, HasSubstr("SIGKILL; its origin was not captured"));
+  EXPECT_THAT(strict.err, says("SIGKILL; its origin was not captured"));
 }
 
 TEST_F(HardCase, CoreFileIsAsItIsUntraced) {
@@ -211,7 +211,7 @@ TEST_F(HardCase, CollectorKilledMidCrashLeavesTheCrashAsItWasAndAFileThatSaysItI
   wait_until("the job to die of its fault", [] { return read_file("status") == "139\n"; });
   const Outcome report = run({trace_gpu, "report", "trace.tgpu"});
   EXPECT_EQ(report.status, 0);
-  EXPECT_THAT(report.out, HasSubstr("The recording ends before the trace did"));
+  EXPECT_THAT(report.out, says("The recording ends before the trace did"));
 }
 
 TEST_F(HardCase, ThousandCrashesInARowUnderLoadAreAThousandIncidents) {

@@ -5,6 +5,7 @@
 
 #include <filesystem>
 #include <fstream>
+#include <sstream>
 
 namespace tracegpu::test {
 
@@ -25,6 +26,16 @@ bool remove_cgroups(const fs::path& path) {
 std::string program(const std::string& name) { return BUILD_DIR "/tests/programs/" + name; }
 
 Words shell(const std::string& script) { return {"sh", "-c", script}; }
+
+testing::Matcher<const std::string&> says(const std::string& phrase) {
+  const auto on_one_line = [](const std::string& text) {
+    std::istringstream words(text);
+    std::string line;
+    for (std::string word; words >> word;) line += (line.empty() ? "" : " ") + word;
+    return line;
+  };
+  return testing::ResultOf(on_one_line, HasSubstr(on_one_line(phrase)));
+}
 
 void write_text(const std::string& path, const std::string& text) { std::ofstream(path) << text; }
 

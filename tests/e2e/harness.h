@@ -25,6 +25,8 @@ inline const std::string tests_dir = SOURCE_DIR "/tests";
 std::string program(const std::string& name);
 Words shell(const std::string& script);
 void write_text(const std::string& path, const std::string& text);
+// Matches a report that holds `phrase`, wherever its lines break. That depends on the lengths of pids and times.
+testing::Matcher<const std::string&> says(const std::string& phrase);
 
 struct Traced : Outcome {
   Json report;

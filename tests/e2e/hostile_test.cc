@@ -250,7 +250,7 @@ TEST_F(Hostile, RecordingPastItsLimitsIsRefusedUnderAMemoryCap) {
   EXPECT_THAT(report_on(header + endless).err, HasSubstr("longer than 64 MiB"));
   EXPECT_THAT(report_on(header + "{ head -c 60M /dev/zero | tr '\\0' '['; echo; } | zstd").err,
               HasSubstr("nested more than 32 deep"));
-  EXPECT_THAT(report_on(header + "echo | zstd --long=31").err, HasSubstr("is damaged after line 1"));
+  EXPECT_THAT(report_on(header + "echo | zstd --long=31").err, says("is damaged after line 1"));
 }
 
 }  // namespace

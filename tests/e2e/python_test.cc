@@ -85,9 +85,9 @@ TEST_P(PythonVersion, SaysWhoHoldsTheGilAndWhatTheInterpreterWasDoing) {
   EXPECT_THAT(values_of(gil.incident().at("threads"), "gil"), ElementsAre("holds", "waits"));
   EXPECT_EQ(gil.incident().at("python").at("collecting"), false);
   EXPECT_EQ(gil.incident().at("python").at("finalizing"), false);
-  EXPECT_THAT(gil.out, HasSubstr("crashed, holds the GIL"));
-  EXPECT_THAT(hard_case(GetParam(), "collecting").out, HasSubstr("Python was collecting garbage"));
-  EXPECT_THAT(hard_case(GetParam(), "finalizing").out, HasSubstr("Python was shutting down"));
+  EXPECT_THAT(gil.out, says("crashed, holds the GIL"));
+  EXPECT_THAT(hard_case(GetParam(), "collecting").out, says("Python was collecting garbage"));
+  EXPECT_THAT(hard_case(GetParam(), "finalizing").out, says("Python was shutting down"));
 }
 
 INSTANTIATE_TEST_SUITE_P(Each, PythonVersion, testing::Values("3.9", "3.10", "3.11", "3.12", "3.13", "3.14"));
@@ -148,7 +148,7 @@ TEST_F(Python, SaysSoWhenTheCrashCameBeforeTheCollector) {
   job.type("\n");
   job.finish();
   tracer->signal(SIGCONT);
-  EXPECT_THAT(finish(*tracer).out, HasSubstr("no Python frames, because the process failed before"));
+  EXPECT_THAT(finish(*tracer).out, says("no Python frames, because the process failed before"));
 }
 
 }  // namespace

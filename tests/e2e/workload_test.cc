@@ -132,7 +132,7 @@ TEST_F(Workload, DaskThread) {
   const Json& unmapped = traced.incident().at("fault").at("unmapped");
   expect_within(traced.incident().at("address"), unmapped.at("was"));
   EXPECT_TRUE(has_frames(unmapped, {"munmap", "resize_bytes_cpu"}));
-  EXPECT_THAT(traced.out, HasSubstr("worker pid " + traced.incident().at("pid").dump()));
+  EXPECT_THAT(traced.out, says("worker pid " + traced.incident().at("pid").dump()));
 }
 
 }  // namespace
