@@ -115,12 +115,21 @@ def export(files: list[Path], out: Path) -> tuple[float, float, float]:
     return time.monotonic() - began, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6
 
 
+def count_instructions(files: list[Path], out: Path) -> int:
+    """Unlike time, this does not depend on what else the machine is doing."""
+    counts = out.with_name("counts")
+    valgrind = ["valgrind", "-q", "--tool=cachegrind", "--cache-sim=no", f"--cachegrind-out-file={counts}"]
+    subprocess.run([*valgrind, TRACE_GPU, "export", *files, "-o", out], check=True)
+    return int(counts.read_text().split("summary:")[1])
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--events", type=int, nargs="+", default=[1_000_000, 10_000_000], help="over all the hosts")
     parser.add_argument("--mix", nargs="+", choices=list(MIXES), default=["mixed"])
     parser.add_argument("--hosts", type=int, default=1)
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--instructions", action="store_true", help="count them too, with valgrind, which is slow")
     options = parser.parse_args()
 
     print(f"{'mix':<10}{'hosts':>6}{'events':>12}{'median':>10}{'slowest':>10}{'CPU':>10}{'memory':>10}{'output':>10}")
@@ -136,6 +145,8 @@ def main() -> None:
                 f"{statistics.median(cpu):>8.2f} s{max(memory):>7.0f} MB{out.stat().st_size / 1e6:>7.0f} MB",
                 flush=True,
             )
+            if options.instructions:
+                print(f"  {count_instructions(files, out) / events:.0f} instructions an event", flush=True)
 
 
 if __name__ == "__main__":
