@@ -34,18 +34,22 @@ static void survived_fault(void) {
   if (!sigsetjmp(recovery, 1)) write_to(8);
 }
 
+enum { CONTROL_SIZE = CMSG_SPACE(sizeof(int)) };
+
+static void attach_file(struct msghdr* message, struct cmsghdr* header) {
+  message->msg_control = header;
+  message->msg_controllen = CONTROL_SIZE;
+  *header = (struct cmsghdr){.cmsg_len = CMSG_LEN(sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+  *(int*)CMSG_DATA(header) = file;
+}
+
 static void exchange(int with_descriptor) {
   char byte = 0;
   struct iovec data = {&byte, 1};
-  _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
+  _Alignas(struct cmsghdr) char control[CONTROL_SIZE];
   struct msghdr message = {.msg_iov = &data, .msg_iovlen = 1};
   struct cmsghdr* header = (struct cmsghdr*)control;
-  if (with_descriptor) {
-    message.msg_control = control;
-    message.msg_controllen = sizeof(control);
-    *header = (struct cmsghdr){.cmsg_len = CMSG_LEN(sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
-    *(int*)CMSG_DATA(header) = file;
-  }
+  if (with_descriptor) attach_file(&message, header);
   if (sendmsg(sockets[0], &message, 0) != 1 || recvmsg(sockets[1], &message, 0) != 1) exit(1);
   if (with_descriptor) close(*(int*)CMSG_DATA(header));
 }
@@ -59,14 +63,11 @@ static void pass_in_batch(void) {
   enum { MESSAGES = 32 };
   char byte = 0;
   struct iovec data = {&byte, 1};
-  _Alignas(struct cmsghdr) char controls[MESSAGES][CMSG_SPACE(sizeof(int))];
+  _Alignas(struct cmsghdr) char controls[MESSAGES][CONTROL_SIZE];
   struct mmsghdr messages[MESSAGES];
   for (int i = 0; i < MESSAGES; i++) {
-    struct cmsghdr* header = (struct cmsghdr*)controls[i];
-    *header = (struct cmsghdr){.cmsg_len = CMSG_LEN(sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
-    *(int*)CMSG_DATA(header) = file;
-    messages[i].msg_hdr =
-        (struct msghdr){.msg_iov = &data, .msg_iovlen = 1, .msg_control = header, .msg_controllen = sizeof(*controls)};
+    messages[i].msg_hdr = (struct msghdr){.msg_iov = &data, .msg_iovlen = 1};
+    attach_file(&messages[i].msg_hdr, (struct cmsghdr*)controls[i]);
   }
   if (sendmmsg(sockets[0], messages, MESSAGES, 0) != MESSAGES) exit(1);
   if (recvmmsg(sockets[1], messages, MESSAGES, 0, NULL) != MESSAGES) exit(1);

@@ -17,8 +17,12 @@ namespace {
   throw Error(ExitStatus::cannot_trace, fmt::format("cannot write {}: {}", path, why));
 }
 
-std::string hidden_beside(const std::string& path, std::string_view suffix) {
-  return fmt::format("{}.trace-gpu-{}", path.substr(0, path.rfind('/') + 1), suffix);
+std::string beside(const std::string& path, const std::string& name) {
+  return path.substr(0, path.rfind('/') + 1) + name;
+}
+
+std::string hidden_beside(const std::string& path, const std::string& suffix) {
+  return beside(path, ".trace-gpu-" + suffix);
 }
 
 }  // namespace
@@ -52,8 +56,7 @@ RecordingFile RecordingFile::replacing(const std::string& path, const User& user
   }
   // NFS, for one, has no nameless files. They get their name through /proc.
   if (interim == Interim::nameless && access("/proc/self/fd", X_OK) == 0)
-    created.file_.reset(
-        open((path.substr(0, path.rfind('/') + 1) + ".").c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600));
+    created.file_.reset(open(beside(path, ".").c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600));
   created.nameless_ = static_cast<bool>(created.file_);
   if (!created.nameless_) {
     std::string temporary = hidden_beside(path, "XXXXXX");
