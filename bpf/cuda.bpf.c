@@ -35,14 +35,6 @@ struct {
   __uint(value_size, sizeof(__u32));
 } free_work_logs SEC(".maps");
 
-// By the probe's offset in its file, where there are no cookies.
-struct {
-  __uint(type, BPF_MAP_TYPE_HASH);
-  __uint(max_entries, 16 * TG_CUDA_MAX_ROWS);
-  __type(key, __u64);
-  __type(value, __u32);
-} rows SEC(".maps");
-
 enum { EPOCHS = 256 };
 
 struct tg_cuda_thread blank_thread;
@@ -172,35 +164,61 @@ __noinline int close_call(__u64 ids, __u64 name, __u64 registers) {
   return news;
 }
 
-static __always_inline __u64 raw_argument(__u64 registers, __u64 sp, const struct tg_cuda_argument* argument) {
+static __always_inline __u64 raw_argument(__u64 registers, __u64 places, __u64 slot,
+                                          const struct tg_cuda_argument* argument) {
   __u64 position = argument->position;
-  if (argument->reading == TG_READ_IPC_HANDLE && position >= REGISTER_ARGUMENTS)
-    return stack_argument_address(sp, position);
-  return function_argument(registers, sp, position);
+  if (argument->reading == TG_READ_IPC_HANDLE && position >= TG_REGISTER_ARGUMENTS)
+    return stack_argument_address(slot, position);
+  return function_argument(registers, places, slot, position);
 }
 
-__noinline int open_call(__u64 ids, __u64 row, __u64 registers, __u64 sp) {
+__noinline int open_call(__u64 ids, __u64 row, __u64 registers, __u64 places, __u64 slot) {
   struct tg_cuda_thread_key key = {ids >> 32, ids};
   struct tg_cuda_thread* thread = bpf_map_lookup_elem(&threads, &key);
   if (!thread) return 0;
   const struct tg_cuda_recipe* recipe = recipe_of(row);
-  tg_cuda_open(&thread->log, row, bpf_ktime_get_ns(), read_user_word(sp));
+  tg_cuda_open(&thread->log, row, bpf_ktime_get_ns(), read_user_word(slot));
 #pragma unroll
   for (int i = 0; i < TG_CUDA_ARGUMENTS; i++) {
     const struct tg_cuda_argument* argument = &recipe->arguments[i];
     if (argument->reading == TG_READ_NONE) break;
-    tg_cuda_take(&thread->log, argument, i, raw_argument(registers, sp, argument));
+    tg_cuda_take(&thread->log, argument, i, raw_argument(registers, places, slot, argument));
   }
-  thread->return_slot = sp;
+  thread->return_slot = slot;
   thread->log.is_open = 1;
-  return cuda.probes_returns && !tg_cuda_only_queues(recipe->verb);
+  return 0;
 }
 
-static __always_inline __u32 row_of(void* ctx) {
-  if (cuda.has_cookies) return bpf_get_attach_cookie(ctx);
-  __u64 offset = probed_offset();
-  __u32* row = bpf_map_lookup_elem(&rows, &offset);
-  return row ? *row : TG_CUDA_MAX_ROWS;
+// As a function begins, the registers that it must preserve are its caller's. So these are what the caller will have
+// once it has returned, and a call's stack starts from them.
+static __always_inline void keep_callers_registers(struct tg_cuda_thread* thread, struct tg_registers* ctx,
+                                                   __u64 slot) {
+  bpf_probe_read_kernel(&thread->registers, sizeof(thread->registers), (void*)as_number(ctx));
+  thread->registers.words[REG_PC] = read_user_word(slot);
+  thread->registers.words[REG_SP] = slot + 8;
+}
+
+// Closes the open call with its result.
+__noinline int end_call(__u64 ids, __u64 result) {
+  struct tg_cuda_thread_key key = {ids >> 32, ids};
+  struct tg_cuda_thread* thread = bpf_map_lookup_elem(&threads, &key);
+  if (!thread) return 0;
+  struct tg_cuda_log* log = &thread->log;
+  const struct tg_cuda_recipe* recipe = recipe_of(log->open.row);
+  log->open.ended = bpf_ktime_get_ns();
+  log->open.result = result;
+  __u64 name = 0;
+  if (log->open.result == 0) {
+#pragma unroll
+    for (int i = 0; i < TG_CUDA_ARGUMENTS; i++) {
+      if (recipe->arguments[i].reading == TG_READ_NONE) break;
+      name |= tg_cuda_follow(log, &recipe->arguments[i], i);
+    }
+  }
+  write_allocating_line(thread, ids);
+  __u64 registers = as_number(&thread->registers);
+  if (close_call(ids, name, registers) == TG_NEWS_STICKY) write_cuda_error_stack(registers);
+  return 0;
 }
 
 static __always_inline void note_bystander(void) {
@@ -231,80 +249,53 @@ static __always_inline struct tg_cuda_thread* current_thread(void) {
   return thread;
 }
 
-// A call from within another is the driver's own business. Otherwise a longjmp has left the open one, which this
-// closes.
-static __always_inline bool is_inside_a_call(struct tg_cuda_thread* thread, __u64 ids, __u64 sp) {
+// A call from within another is the driver's own business. Otherwise an exception or a longjmp has left the open one,
+// which this closes.
+static __always_inline bool is_inside_a_call(struct tg_cuda_thread* thread, __u64 ids, __u64 slot) {
   if (!thread->log.is_open) return false;
-  if (sp < thread->return_slot && BPF_CORE_READ(probed_task(), utask, depth)) return true;
+  if (slot < thread->return_slot && read_user_word(thread->return_slot) == thread->log.open.caller) return true;
   close_call(ids, 0, 0);
   return false;
 }
 
-static __always_inline int enter(struct tg_registers* ctx, bool hot) {
+// One instruction can be both where a call begins and a way out of it.
+static __always_inline int pass_site(struct tg_registers* ctx, bool records, bool hot) {
   struct tg_cuda_thread_key key = current_key();
   if (!find_process(key.pid)) {
     if (hot) note_bystander();
     return 0;
   }
-  __u32 row = row_of(ctx);
-  if (row >= TG_CUDA_MAX_ROWS) return 0;
-  struct tg_cuda_thread* thread = current_thread();
+  const struct tg_probe_site* site = probed_site(ctx);
+  struct tg_cuda_thread* thread = site ? current_thread() : NULL;
+  if (!thread) return 0;
   __u64 ids = (__u64)key.pid << 32 | key.tid;
-  __u64 sp = ctx->words[REG_SP];
-  if (!thread || is_inside_a_call(thread, ids, sp)) return 0;
-  if (!open_call(ids, row, as_number(ctx), sp)) close_call(ids, 0, 0);
-  return 0;
-}
-
-SEC("uprobe")
-int enter_cold(struct tg_registers* ctx) { return enter(ctx, false); }
-
-// Both kinds of hot probe are in place for a moment, and only one may record.
-SEC("uprobe")
-int enter_hot_of_all(struct tg_registers* ctx) { return narrowed ? 0 : enter(ctx, true); }
-
-SEC("uprobe")
-int enter_hot_of_one(struct tg_registers* ctx) { return narrowed ? enter(ctx, false) : 0; }
-
-SEC("uretprobe")
-int leave(struct tg_registers* ctx) {
-  struct tg_cuda_thread_key key = current_key();
-  struct tg_cuda_thread* thread = bpf_map_lookup_elem(&threads, &key);
-  if (!thread || !thread->log.is_open || ctx->words[REG_SP] != thread->return_slot + 8) return 0;
-  struct tg_cuda_log* log = &thread->log;
-  const struct tg_cuda_recipe* recipe = recipe_of(log->open.row);
-  log->open.ended = bpf_ktime_get_ns();
-  log->open.result = ctx->words[REG_RESULT];
-  __u64 name = 0;
-  if (log->open.result == 0) {
-#pragma unroll
-    for (int i = 0; i < TG_CUDA_ARGUMENTS; i++) {
-      if (recipe->arguments[i].reading == TG_READ_NONE) break;
-      name |= tg_cuda_follow(log, &recipe->arguments[i], i);
+  __u64 slot = return_slot_at_entry(site, ctx);
+  if (site->enters && records && !is_inside_a_call(thread, ids, slot)) {
+    open_call(ids, site->row, as_number(ctx), site->places, slot);
+    if (site->has_ways_out) {
+      keep_callers_registers(thread, ctx, slot);
+    } else {
+      close_call(ids, 0, 0);
     }
   }
-  write_allocating_line(thread, (__u64)key.pid << 32 | key.tid);
-  if (close_call((__u64)key.pid << 32 | key.tid, name, as_number(ctx)) == TG_NEWS_STICKY)
-    write_cuda_error_stack(as_number(ctx));
+  const struct tg_way_out* way = thread->log.is_open ? way_out(site, ctx) : NULL;
+  if (way && value_of(&way->return_slot, as_number(ctx)) == thread->return_slot)
+    end_call(ids, value_of(&way->result, as_number(ctx)));
   return 0;
 }
 
-// The two programs below see errors with no return probe, and cost a job nothing while its calls succeed. Each is at
-// the entry of a function that runs only after a failure.
+SEC("uprobe")
+int enter_cold(struct tg_registers* ctx) { return pass_site(ctx, true, false); }
 
-// Closes the open call with `result`. The stack is taken as if the probed function had just returned.
-static __always_inline int close_failed_call(struct tg_registers* ctx, struct tg_cuda_thread* thread, __u64 ids,
-                                             int result) {
-  thread->log.open.ended = bpf_ktime_get_ns();
-  thread->log.open.result = result;
-  __u64 sp = ctx->words[REG_SP];
-  bpf_probe_read_kernel(&thread->registers, sizeof(thread->registers), (void*)as_number(ctx));
-  thread->registers.words[REG_PC] = read_user_word(sp);
-  thread->registers.words[REG_SP] = sp + 8;
-  __u64 registers = as_number(&thread->registers);
-  if (close_call(ids, 0, registers) == TG_NEWS_STICKY) write_cuda_error_stack(registers);
-  return 0;
-}
+// Both kinds of hot probe are in place for a moment, and only one may record the start of a call.
+SEC("uprobe")
+int enter_hot_of_all(struct tg_registers* ctx) { return pass_site(ctx, !narrowed, !narrowed); }
+
+SEC("uprobe")
+int enter_hot_of_one(struct tg_registers* ctx) { return pass_site(ctx, narrowed, false); }
+
+// The two programs below see the errors of calls whose ends are not probed, and cost a job nothing while its calls
+// succeed. Each is at the start of a function that runs only after a failure.
 
 // Returns the hash of the export's name in a message of the driver's, or 0 if the message is about something else.
 __noinline int hash_of_failed_call(__u64 format) {
@@ -328,22 +319,27 @@ __noinline int hash_of_failed_call(__u64 format) {
 SEC("uprobe")
 int enter_error_log(struct tg_registers* ctx) {
   struct tg_cuda_thread_key key = current_key();
-  if (!find_process(key.pid)) return 0;
-  __u64 format = ctx->words[REG_ARG3];
-  int result = ctx->words[REG_FUNCTION_ARG4];
+  const struct tg_probe_site* site = find_process(key.pid) ? probed_site(ctx) : NULL;
+  if (!site) return 0;
+  __u64 slot = return_slot_at_entry(site, ctx);
+  __u64 format = function_argument(as_number(ctx), site->places, slot, 2);
+  int result = function_argument(as_number(ctx), site->places, slot, 3);
   __u32 hash = hash_of_failed_call(format);
   if (!hash || result <= 0 || result == TG_CUDA_NOT_READY) return 0;
   struct tg_cuda_thread* thread = current_thread();
   __u64 ids = (__u64)key.pid << 32 | key.tid;
-  if (!thread || is_inside_a_call(thread, ids, ctx->words[REG_SP])) return 0;
+  if (!thread || is_inside_a_call(thread, ids, slot)) return 0;
   struct tg_cuda_log* log = &thread->log;
-  // Most often it is the launch or the copy that the thread was last seen to begin.
-  if (log->open.result == TG_CUDA_NO_RESULT && recipe_of(log->open.row)->name_hash == hash)
-    return close_failed_call(ctx, thread, ids, result);
-  if (!tg_cuda_ends_jobs(result)) return 0;
-  tg_cuda_open(log, TG_CUDA_ROW_OTHER_CALL, bpf_ktime_get_ns(), 0);
-  bpf_probe_read_user_str(log->open.values, TG_CUDA_NAME_SIZE, (void*)format + sizeof(TG_CUDA_ERROR_FORMAT) - 1);
-  return close_failed_call(ctx, thread, ids, result);
+  // Most often it is the call that the thread was last seen to begin, whose way out may have told of it already.
+  bool is_last_call = recipe_of(log->open.row)->name_hash == hash;
+  if (is_last_call && log->open.result == result) return 0;
+  if (!is_last_call || log->open.result != TG_CUDA_NO_RESULT) {
+    if (!tg_cuda_ends_jobs(result)) return 0;
+    tg_cuda_open(log, TG_CUDA_ROW_OTHER_CALL, bpf_ktime_get_ns(), 0);
+    bpf_probe_read_user_str(log->open.values, TG_CUDA_NAME_SIZE, (void*)format + sizeof(TG_CUDA_ERROR_FORMAT) - 1);
+  }
+  keep_callers_registers(thread, ctx, slot);
+  return end_call(ids, result);
 }
 
 // A program that asks for the text of an error has most likely just been given that error. This is for what the
@@ -352,10 +348,11 @@ SEC("uprobe")
 int enter_error_text(struct tg_registers* ctx) {
   const __u64 table_pace = 10000000;
   struct tg_cuda_thread_key key = current_key();
-  int result = ctx->words[REG_ARG1];
-  if (!result || !find_process(key.pid)) return 0;
-  __u32 row = row_of(ctx);
-  struct tg_cuda_thread* thread = row < TG_CUDA_MAX_ROWS ? current_thread() : 0;
+  const struct tg_probe_site* site = find_process(key.pid) ? probed_site(ctx) : NULL;
+  if (!site) return 0;
+  __u64 slot = return_slot_at_entry(site, ctx);
+  int result = function_argument(as_number(ctx), site->places, slot, 0);
+  struct tg_cuda_thread* thread = result ? current_thread() : NULL;
   if (!thread) return 0;
   __u64 now = bpf_ktime_get_ns();
   // A program that asks for one error after another is making a table of them.
@@ -363,9 +360,10 @@ int enter_error_text(struct tg_registers* ctx) {
   thread->text_asked_at = now;
   if (makes_table || !tg_cuda_ends_jobs(result) || (drivers_log_errors && result != TG_CUDA_NOT_INITIALIZED)) return 0;
   __u64 ids = (__u64)key.pid << 32 | key.tid;
-  if (is_inside_a_call(thread, ids, ctx->words[REG_SP]) || thread->log.open.result == result) return 0;
-  tg_cuda_open(&thread->log, row, now, 0);
-  return close_failed_call(ctx, thread, ids, result);
+  if (is_inside_a_call(thread, ids, slot) || thread->log.open.result == result) return 0;
+  tg_cuda_open(&thread->log, site->row, now, 0);
+  keep_callers_registers(thread, ctx, slot);
+  return end_call(ids, result);
 }
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";

@@ -40,12 +40,10 @@ struct tg_cuda_thread {
   __u64 return_slot;        // where the open call's return address belongs on the stack
   __u64 stack_credit;
   __u64 text_asked_at;            // when it last asked for the text of an error
-  struct tg_registers registers;  // of the caller of a function that reports an error
+  struct tg_registers registers;  // of the caller of the open call, or of a function that reports an error
   struct tg_cuda_log log;
 };
 
 struct tg_cuda_settings {
-  __u32 has_cookies;
-  __u32 probes_returns;
   struct tg_cuda_recipe recipes[TG_CUDA_MAX_ROWS];
 };

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "endings.h"
+#include "uprobes.h"
 
 enum {
   // These have not moved in any version with the GIL.
@@ -29,6 +30,8 @@ enum {
   OUTER_ENTRIES = 16,
   INNER_ENTRIES = 48,
   ENTRY_BLOCK = 64,
+  LOST_ENTRY = 1,  // in place of an address
+  TRACEBACK_IS_CUT = 1 << 16,
   // A long text usually quotes a traceback, whose end matters most.
   TEXT_START = 2 << 10,
   TEXT_END = 6 << 10,
@@ -60,11 +63,11 @@ static __always_inline bool is_success(__u64 status, __u32 minor) {
   return is_none(status);
 }
 
-// Returns the entry after this one.
+// Returns the entry after this one, 0 at the end, or LOST_ENTRY.
 __noinline long write_traceback_entry(__u64 lane, __u64 ids, __u64 time, __u64 entry) {
   struct tg_interpreter* python = interpreter_of(ids >> 32);
   struct tg_python_frame* record = python ? reserve(lane, sizeof(*record)) : NULL;
-  if (!record) return 0;
+  if (!record) return LOST_ENTRY;
   const struct tg_python_layout* layout = &python->layout;
   record->header = (struct tg_header){.time = time, .kind = TG_TRACEBACK_ENTRY, .pid = ids >> 32, .tid = ids};
   record->address = entry;
@@ -90,20 +93,35 @@ __noinline long skip_entries(__u64 entry, __u64 count) {
   return entry;
 }
 
+// The same for ENTRY_BLOCK blocks.
+__noinline long skip_blocks(__u64 entry) {
+  for (int i = 0; i < ENTRY_BLOCK && entry; i++) entry = skip_entries(entry, ENTRY_BLOCK);
+  return entry;
+}
+
+// An entry that has fewer than ENTRY_BLOCK blocks after the INNER_ENTRIES that follow it, if there is one among the
+// first million.
+__noinline long approach_end(__u64 entry) {
+  __u64 ahead = skip_entries(entry, INNER_ENTRIES);
+  for (int i = 0; i < 256 && (ahead = skip_blocks(ahead)); i++) entry = skip_blocks(entry);
+  return entry;
+}
+
 // The first of the last INNER_ENTRIES entries, give or take a block of them.
 __noinline long find_inner_entries(__u64 entry) {
+  entry = approach_end(entry);
   __u64 ahead = skip_entries(entry, INNER_ENTRIES);
-  for (int i = 0; i < 256 && ahead; i++) {
+  for (int i = 0; i < ENTRY_BLOCK * ENTRY_BLOCK / PY_FRAME_BLOCK && ahead; i++) {
     entry = skip_entries(entry, PY_FRAME_BLOCK);
     ahead = skip_entries(ahead, PY_FRAME_BLOCK);
   }
   return entry;
 }
 
-// Returns how many entries came before a gap, or 0 if there was none.
+// Returns how many entries came before a gap, or 0 if there was none; plus TRACEBACK_IS_CUT if the last is missing.
 __noinline int write_traceback(__u64 lane, __u64 ids, __u64 time, __u64 entry) {
   bool has_gap = false;
-  for (int i = 0; i < OUTER_ENTRIES + INNER_ENTRIES && entry; i++) {
+  for (int i = 0; i < OUTER_ENTRIES + INNER_ENTRIES && entry > LOST_ENTRY; i++) {
     if (i == OUTER_ENTRIES) {
       __u64 inner = find_inner_entries(entry);
       has_gap = inner != entry;
@@ -111,7 +129,7 @@ __noinline int write_traceback(__u64 lane, __u64 ids, __u64 time, __u64 entry) {
     }
     entry = write_traceback_entry(lane, ids, time, entry);
   }
-  return has_gap ? OUTER_ENTRIES : 0;
+  return (has_gap ? OUTER_ENTRIES : 0) | (entry ? TRACEBACK_IS_CUT : 0);
 }
 
 // One argument of the exception whose record comes next.
@@ -197,7 +215,8 @@ __noinline int write_one_exception(__u64 lane, __u64 ids, __u64 time, __u64 link
   if (!record) return 0;
   record->header = (struct tg_header){.time = time, .kind = TG_EXCEPTION, .pid = ids >> 32, .tid = ids};
   record->link = linked & 7;
-  record->gap_after = gap;
+  record->gap_after = gap & ~TRACEBACK_IS_CUT;
+  record->is_whole = !(gap & TRACEBACK_IS_CUT);
   bpf_probe_read_user_str(record->type, sizeof(record->type), (void*)read_user_word(type + PY_TYPE_NAME));
   bpf_ringbuf_submit(record, BPF_RB_NO_WAKEUP);
   return 0;
@@ -275,27 +294,23 @@ __noinline int write_occasion(__u64 lane, __u64 occasion, __u64 linked, __u64 st
   return 0;
 }
 
-// Returns the tg_python_site that has this address, or TG_PYTHON_SITES.
-__noinline int site_at(__u64 address) {
-  struct tg_interpreter* python = interpreter_of(current_pid());
-  for (int site = 0; python && site < TG_PYTHON_SITES; site++) {
-    if (python->sites[site] == address) return site;
-  }
-  return TG_PYTHON_SITES;
-}
-
 // One program serves every site, because each program is verified apart, which takes time at every start.
 SEC("uprobe")
 int python_site_reached(struct tg_registers* ctx) {
   __u32 pid = current_pid();
   struct tg_process* process = find_process(pid);
   struct tg_interpreter* python = interpreter_of(pid);
-  if (!process || !python) return 0;
+  const struct tg_probe_site* probed = process && python ? probed_site(ctx) : NULL;
+  if (!probed) return 0;
   const struct tg_python_layout* layout = &python->layout;
-  int site = site_at(ctx->words[REG_PC]);
-  if (site == TG_SITE_PUTENV) return note_rank(layout, ctx->words[REG_ARG2]);
+  __u32 site = probed->row;
+  // A built-in function gets its module or its object, and then its arguments and their count.
+  __u64 self = function_argument(as_number(ctx), probed->places, 0, 0);
+  __u64 arguments = function_argument(as_number(ctx), probed->places, 0, 1);
+  __u64 count = function_argument(as_number(ctx), probed->places, 0, 2);
+  if (site == TG_SITE_PUTENV) return note_rank(layout, arguments);
   __u64 state = running_thread_state(python);
-  if (!state || site == TG_PYTHON_SITES) return 0;
+  if (!state) return 0;
 
   __u64 now = bpf_ktime_get_ns();
   enum tg_occasion_kind occasion = TG_HANDLED;
@@ -311,12 +326,12 @@ int python_site_reached(struct tg_registers* ctx) {
     if (is_clean_exit(layout, state, value)) return 0;
     occasion = TG_UNCAUGHT;
   } else if (site == TG_SITE_EXIT || site == TG_SITE_EXIT_AT_ONCE) {
-    if (site == TG_SITE_EXIT && ctx->words[REG_ARG3] == 0) return 0;
-    if (is_success(read_user_word(ctx->words[REG_ARG2]), layout->minor)) return 0;
+    if (site == TG_SITE_EXIT && count == 0) return 0;
+    if (is_success(read_user_word(arguments), layout->minor)) return 0;
     value = handled_exception(state, pid);
     occasion = TG_EXIT_CALL;
   } else if (site >= TG_SITE_FIRST_PICKLE) {
-    value = ctx->words[REG_ARG1];
+    value = self;
     occasion = TG_PICKLED;
     may_end_process = false;
   } else {

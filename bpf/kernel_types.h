@@ -397,6 +397,7 @@ enum {
   SIGKILL = 9,
   SIGSEGV = 11,
   SIGTERM = 15,
+  SIGCHLD = 17,
   SIGSYS = 31,
 
   SI_USER = 0,

@@ -1,6 +1,6 @@
 // Uprobes on one copy of NCCL. Each communicator has a log in a map, which the collector reads. So a call costs no
-// record in a ring, and a count is exact however far the collector lags. Only the calls that make a communicator have a
-// return probe.
+// record in a ring, and a count is exact however far the collector lags. Only the calls that make a communicator are
+// also probed where they end.
 #include "nccl_records.h"
 #include "traced.h"
 #include "uprobes.h"
@@ -9,8 +9,6 @@
 enum { NCCL_IN_PROGRESS = 7, NCCL_SPLIT_NO_COLOR = -1, NCCL_ID_SIZE = 128 };
 // An id begins with a random word. Under NCCL_COMM_ID it begins with this, and is the same for every communicator.
 #define NCCL_FIXED_MAGIC 0x0280028002800280UL
-
-const volatile struct tg_nccl_settings nccl = {};
 
 #define HASH_MAP(name, Key, Value)              \
   struct {                                      \
@@ -24,7 +22,6 @@ HASH_MAP(logs, struct tg_nccl_key, struct tg_nccl_log);
 HASH_MAP(handles, struct tg_nccl_owner, struct tg_nccl_key);
 HASH_MAP(makings, struct tg_nccl_owner, struct tg_nccl_making);   // by thread, until the call returns
 HASH_MAP(awaited, struct tg_nccl_owner, struct tg_nccl_awaited);  // by process
-HASH_MAP(rows, __u64, __u32);                                     // by offset, where there are no cookies
 
 struct tg_nccl_log blank_log;
 struct tg_nccl_awaited blank_awaited;
@@ -133,18 +130,18 @@ static __always_inline const struct tg_nccl_export* export_of(__u64 row) {
   return &tg_nccl_exports[row % TG_NCCL_EXPORTS];
 }
 
-__noinline int note_call(__u64 row, __u64 registers, __u64 sp) {
+__noinline int note_call(__u64 row, __u64 registers, __u64 places, __u64 sp) {
   const struct tg_nccl_export* export = export_of(row);
   if (!export) return 0;
-  struct tg_nccl_key* key = key_of(function_argument(registers, sp, export->communicator));
+  struct tg_nccl_key* key = key_of(function_argument(registers, places, sp, export->communicator));
   struct tg_nccl_log* log = key ? bpf_map_lookup_elem(&logs, key) : 0;
   if (!log) return 0;
   struct tg_nccl_call* call = next_call(log, row);
-  call->count = function_argument(registers, sp, export->count);
-  call->type = function_argument(registers, sp, export->count + 1);
-  call->stream = function_argument(registers, sp, export->communicator + 1);
-  if (export->reduction) call->reduction = function_argument(registers, sp, export->reduction);
-  if (export->peer) call->peer = function_argument(registers, sp, export->peer);
+  call->count = function_argument(registers, places, sp, export->count);
+  call->type = function_argument(registers, places, sp, export->count + 1);
+  call->stream = function_argument(registers, places, sp, export->communicator + 1);
+  if (export->reduction) call->reduction = function_argument(registers, places, sp, export->reduction);
+  if (export->peer) call->peer = function_argument(registers, places, sp, export->peer);
   __u64 peer = (__u32)call->peer;
   OPAQUE(peer);
   if (export->verb == TG_NCCL_COLLECTIVE) {
@@ -167,89 +164,61 @@ __noinline int note_end(__u64 handle, __u64 stage) {
   return 0;
 }
 
-static __always_inline void begin_making(struct tg_nccl_making* making, struct tg_nccl_log* log, __u64 output,
-                                         __u64 sp) {
+static __always_inline void begin_making(struct tg_nccl_making* making, struct tg_nccl_log* log, __u64 output, __u64 sp,
+                                         bool end_is_probed) {
   making->output = output;
   making->return_slot = sp;
-  making->caller = read_user_word(sp);
   struct tg_nccl_owner thread = {making->log.pid, making->log.tid};
-  if (nccl.probes_returns && bpf_map_update_elem(&makings, &thread, making, BPF_ANY) == 0) return;
+  if (end_is_probed && bpf_map_update_elem(&makings, &thread, making, BPF_ANY) == 0) return;
   log->stage = TG_NCCL_MADE;
   await_handle(making);
 }
 
 // ncclCommInitRank(output, size, id, rank), whose id takes no register, or
 // ncclCommInitRankScalable(output, size, rank, count of ids, ids).
-__noinline int note_init(__u64 verb, __u64 registers, __u64 sp) {
-  __u64 id =
-      verb == TG_NCCL_INIT ? stack_argument_address(sp, REGISTER_ARGUMENTS) : function_argument(registers, sp, 4);
+__noinline int note_init(__u64 verb, __u64 registers, __u64 places, __u64 sp, __u64 end_is_probed) {
+  __u64 id = verb == TG_NCCL_INIT ? stack_argument_address(sp, TG_REGISTER_ARGUMENTS)
+                                  : function_argument(registers, places, sp, 4);
   struct tg_nccl_making making = {};
   struct tg_nccl_log* log = add_log(&making.log);
   if (!log) return 0;
   log->id = digest_of_id(id);
-  log->rank = function_argument(registers, sp, 2);
-  log->size = function_argument(registers, sp, 1);
-  begin_making(&making, log, function_argument(registers, sp, 0), sp);
+  log->rank = function_argument(registers, places, sp, 2);
+  log->size = function_argument(registers, places, sp, 1);
+  begin_making(&making, log, function_argument(registers, places, sp, 0), sp, end_is_probed);
   return 0;
 }
 
 // ncclCommSplit(parent, color, key, output). Every rank of the parent calls it, so all number their splits alike.
-__noinline int note_split(__u64 row, __u64 registers, __u64 sp) {
-  struct tg_nccl_key* parent_key = key_of(function_argument(registers, sp, 0));
+__noinline int note_split(__u64 row, __u64 registers, __u64 places, __u64 sp, __u64 end_is_probed) {
+  struct tg_nccl_key* parent_key = key_of(function_argument(registers, places, sp, 0));
   if (!parent_key) return 0;
   struct tg_nccl_log* parent = bpf_map_lookup_elem(&logs, parent_key);
   if (!parent) return 0;
   next_call(parent, row)->number = ++parent->splits;
   commit_call(parent);
-  __s32 color = function_argument(registers, sp, 1);
+  __s32 color = function_argument(registers, places, sp, 1);
   struct tg_nccl_making making = {};
   struct tg_nccl_log* log = color != NCCL_SPLIT_NO_COLOR ? add_log(&making.log) : 0;
   if (!log) return 0;
   log->split = parent->splits;
   log->color = color;
-  log->key = function_argument(registers, sp, 2);
+  log->key = function_argument(registers, places, sp, 2);
   log->parent = parent_key->began;
   if (parent->id) log->id = mix(mix(parent->id, parent->splits), (__u32)color);
-  begin_making(&making, log, function_argument(registers, sp, 3), sp);
+  begin_making(&making, log, function_argument(registers, places, sp, 3), sp, end_is_probed);
   return 0;
 }
 
-static __always_inline __u32 row_of(void* ctx) {
-  if (nccl.has_cookies) return bpf_get_attach_cookie(ctx);
-  __u64 offset = probed_offset();
-  __u32* row = bpf_map_lookup_elem(&rows, &offset);
-  return row ? *row : TG_NCCL_EXPORTS;
-}
-
-SEC("uprobe")
-int enter_nccl(struct tg_registers* ctx) {
-  if (!find_process(current_pid())) return 0;
-  __u32 row = row_of(ctx);
-  const struct tg_nccl_export* export = export_of(row);
-  if (!export) return 0;
-  __u64 verb = export->verb, registers = as_number(ctx), sp = ctx->words[REG_SP];
-  if (verb <= TG_NCCL_RECEIVE) {
-    note_call(row, registers, sp);
-  } else if (verb <= TG_NCCL_ABORT) {
-    note_end(function_argument(registers, sp, 0), verb == TG_NCCL_ABORT ? TG_NCCL_ABORTED : TG_NCCL_DESTROYED);
-  } else if (verb == TG_NCCL_SPLIT) {
-    note_split(row, registers, sp);
-  } else {
-    note_init(verb, registers, sp);
-  }
-  return 0;
-}
-
-SEC("uretprobe")
-int leave_nccl(struct tg_registers* ctx) {
+__noinline int note_made(__u64 return_slot, __u64 returned) {
   struct tg_nccl_owner thread = {current_pid(), current_tid()};
   struct tg_nccl_making* open = bpf_map_lookup_elem(&makings, &thread);
-  if (!open || ctx->words[REG_SP] != open->return_slot + 8) return 0;
+  if (!open || open->return_slot != return_slot) return 0;
   struct tg_nccl_making making = *open;
   bpf_map_delete_elem(&makings, &thread);
   struct tg_nccl_log* log = bpf_map_lookup_elem(&logs, &making.log);
   if (!log) return 0;
-  int result = ctx->words[REG_RESULT];
+  int result = returned;
   if (result != 0 && result != NCCL_IN_PROGRESS) {
     log->error = result;
     log->ended = bpf_ktime_get_ns();
@@ -263,6 +232,31 @@ int leave_nccl(struct tg_registers* ctx) {
     await_handle(&making);
   }
   log->stage = TG_NCCL_MADE;
+  return 0;
+}
+
+static __always_inline void enter(const struct tg_probe_site* site, struct tg_registers* ctx) {
+  const struct tg_nccl_export* export = export_of(site->row);
+  if (!export) return;
+  __u64 verb = export->verb, registers = as_number(ctx), places = site->places, sp = return_slot_at_entry(site, ctx);
+  if (verb <= TG_NCCL_RECEIVE) {
+    note_call(site->row, registers, places, sp);
+  } else if (verb <= TG_NCCL_ABORT) {
+    note_end(function_argument(registers, places, sp, 0), verb == TG_NCCL_ABORT ? TG_NCCL_ABORTED : TG_NCCL_DESTROYED);
+  } else if (verb == TG_NCCL_SPLIT) {
+    note_split(site->row, registers, places, sp, site->has_ways_out);
+  } else {
+    note_init(verb, registers, places, sp, site->has_ways_out);
+  }
+}
+
+SEC("uprobe")
+int nccl_site_reached(struct tg_registers* ctx) {
+  const struct tg_probe_site* site = find_process(current_pid()) ? probed_site(ctx) : NULL;
+  if (!site) return 0;
+  if (site->enters) enter(site, ctx);
+  const struct tg_way_out* way = way_out(site, ctx);
+  if (way) note_made(value_of(&way->return_slot, as_number(ctx)), value_of(&way->result, as_number(ctx)));
   return 0;
 }
 

@@ -63,7 +63,6 @@ struct tg_nccl_making {
   struct tg_nccl_key log;
   __u64 output;       // where NCCL is to put the handle
   __u64 return_slot;  // where the call's return address belongs on the stack
-  __u64 caller;
 };
 
 // A process's communicators whose handles have not been seen yet.
@@ -71,9 +70,4 @@ struct tg_nccl_awaited {
   __u32 added;
   __u32 found;
   struct tg_nccl_making makings[TG_NCCL_AWAITED];
-};
-
-struct tg_nccl_settings {
-  __u32 has_cookies;
-  __u32 probes_returns;
 };

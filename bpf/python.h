@@ -57,7 +57,6 @@ static __always_inline void recognize_interpreter(__u32 pid) {
   if (!python || bpf_map_update_elem(&interpreters, &pid, python, BPF_ANY) || !(python = interpreter_of(pid))) return;
   python->runtime += start;
   python->code_type += start;
-  for (int site = 0; site < TG_PYTHON_SITES; site++) python->sites[site] += start;
 }
 
 static __always_inline void inherit_interpreter(__u32 parent, __u32 child) {

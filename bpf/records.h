@@ -50,6 +50,7 @@ enum tg_kind {
   TG_EXCEPTION,
   TG_OCCASION,
   TG_RANK_SET,
+  TG_CHECKPOINT,  // only a header: CRIU has stopped this process, which need not be traced
 };
 
 // Each way to lose data has a counter of its own.
@@ -456,7 +457,6 @@ struct tg_interpreter {
   __u64 runtime;
   __u64 code_type;
   struct tg_python_layout layout;
-  __u64 sites[TG_PYTHON_SITES];
 };
 
 enum { TG_PYTHON_DEPTH = 1024 };
@@ -527,6 +527,8 @@ struct tg_exception {
   struct tg_header header;
   __u32 link;
   __u32 gap_after;  // this many entries; 0 if none were left out
+  __u32 is_whole;   // its last entry is that of the raise
+  __u32 reserved;
   char type[TG_TYPE_NAME_SIZE];
 };
 
@@ -557,6 +559,7 @@ struct tg_settings {
   __u32 last_words;
   __u32 shares_rings;  // several jobs are traced, so one that floods a ring must give way to the others
   __u32 word_type;     // the kernel's id of a struct that starts with a word, to which any address can be cast
+  __u32 has_cookies;   // uprobes are placed through uprobe_multi
 };
 
 // What the kernel programs keep for each traced process. The collector adds a target as all zeros.

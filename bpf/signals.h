@@ -6,6 +6,7 @@
 
 // The kernel passes these in place of a siginfo pointer.
 enum { SEND_SIG_NOINFO = 0, SEND_SIG_PRIV = 1 };
+enum { CHILD_HAS_STOPPED = 5 };  // CLD_STOPPED
 
 static __always_inline struct signal_info read_signal_info(void* kernel_info) {
   struct signal_info info = {};
@@ -26,12 +27,25 @@ static __always_inline bool admit_routine_signal(struct tg_process* process, __u
   return false;
 }
 
+// The current thread has stopped, and tells its parent or its tracer so. If that is CRIU, the collector must take its
+// breakpoints out of the process before they are saved: see capture/uprobes/checkpoints.h.
+static __always_inline void note_stop(struct task_struct* tracer) {
+  const __u64 criu = 0x75697263;
+  __u64 name = 0;
+  bpf_core_read(&name, sizeof("criu"), &tracer->comm);
+  struct tg_header* record = name == criu ? reserve(FAILURE, sizeof(*record)) : NULL;
+  if (!record) return;
+  *record = header_now(TG_CHECKPOINT, current_pid(), current_tid());
+  bpf_ringbuf_submit(record, BPF_RB_FORCE_WAKEUP);
+}
+
 SEC("tp_btf/signal_generate")
 int BPF_PROG(signal_sent, int signal, void* kernel_info, struct task_struct* target, int to_process, int result) {
   __u32 pid = pid_of(target);
   struct tg_process* process = find_process(pid);
   struct signal_info info = read_signal_info(kernel_info);
   struct tg_header header = {.kind = TG_SIGNAL_SENT, .pid = pid};
+  if (signal == SIGCHLD && info.code == CHILD_HAS_STOPPED) note_stop(target);
   if (!process && (info.code > 0 || !(process = find_process(current_pid())))) return 0;
   header.time = bpf_ktime_get_ns();
   header.tid = tid_of(target);

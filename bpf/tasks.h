@@ -208,6 +208,7 @@ int scan_tasks(struct bpf_iter__task* ctx) {
         BPF_CORE_READ(collector, sched_info.last_arrival) - BPF_CORE_READ(task, sched_info.last_arrival);
   }
   read_registers(&record.registers, task);
-  bpf_seq_write(ctx->meta->seq, &record, sizeof(record));
+  // When the record does not fit, the kernel runs this again for the same task, which must then be adopted again.
+  if (bpf_seq_write(ctx->meta->seq, &record, sizeof(record)) != 0 && record.adopted) stop_tracing(record.header.pid);
   return 0;
 }

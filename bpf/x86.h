@@ -16,6 +16,7 @@ enum {
   REG_SYSCALL = 15,
   REG_PC = 16,
   REG_CS = 17,
+  REG_FLAGS = 18,
   REG_SP = 19,
 };
 
@@ -65,6 +66,15 @@ static __always_inline __u64 register_at(__u64 registers, int index) {
 
 static __always_inline void read_registers(struct tg_registers* out, struct task_struct* task) {
   bpf_probe_read_kernel(out, sizeof(*out), (void*)registers_address(task));
+}
+
+// Whether a conditional jump is taken. Its odd conditions are the opposites of the even ones.
+static __always_inline bool condition_holds(__u32 condition, __u64 flags) {
+  __u64 carry = flags & 1, parity = flags >> 2 & 1, zero = flags >> 6 & 1, sign = flags >> 7 & 1;
+  __u64 overflow = flags >> 11 & 1, less = sign ^ overflow;
+  __u64 even = overflow | carry << 1 | zero << 2 | (carry | zero) << 3 | sign << 4 | parity << 5 | less << 6 |
+               (less | zero) << 7;
+  return (even >> (condition >> 1 & 7) ^ condition) & 1;
 }
 
 static __always_inline bool is_32_bit(__u64 cs) { return (cs & 0xffff) == USER32_CS; }

@@ -25,9 +25,8 @@ enum class Status : std::uint32_t {
   subscribed,
   no_libcupti,
   refused,
-  left_to_python,  // under "auto", the library has not subscribed
-  left_to_job,     // nor here, where the job has its own use for CUPTI
-  stopped,         // CUPTI has shut itself down after a fatal error
+  left_to_job,  // under "auto", the library has not subscribed
+  stopped = 6,  // CUPTI has shut itself down after a fatal error
 };
 
 // A call that the timeline must not miss.

@@ -3,7 +3,6 @@
 #include <cupti_activity.h>
 #include <cupti_version.h>
 #include <dlfcn.h>
-#include <link.h>
 
 #include <cstddef>
 #include <cstdlib>
@@ -18,28 +17,6 @@
 
 namespace tracegpu::cupti {
 namespace {
-
-// Whether the process has loaded a library whose file name begins with `start`.
-bool has_loaded(const char* start) {
-  const auto matches = [](dl_phdr_info* library, size_t /*size*/, void* wanted) {
-    const char* slash = strrchr(library->dlpi_name, '/');
-    const char* prefix = *static_cast<const char**>(wanted);
-    return strncmp(slash != nullptr ? slash + 1 : library->dlpi_name, prefix, strlen(prefix)) == 0 ? 1 : 0;
-  };
-  return dl_iterate_phdr(matches, &start) != 0;
-}
-
-// Python can import a profiler at any time. One that is refused the slot, as torch.profiler would be, records no GPU
-// work for the rest of the process's life. And a libcupti that we had loaded would stand in for the one that it brings.
-bool is_python() { return dlsym(RTLD_DEFAULT, "Py_IsInitialized") != nullptr || has_loaded("libpython"); }
-
-// These frameworks have a profiler built in, and may load CUPTI only when a profile starts.
-bool brings_cupti() {
-  for (const char* name : {"libcupti", "libtorch", "libtensorflow", "xla_cuda_plugin"}) {
-    if (has_loaded(name)) return true;
-  }
-  return dlsym(RTLD_DEFAULT, "cuptiSubscribe") != nullptr;
-}
 
 void* cupti_of_the_job() {
   for (const char* name : {"libcupti.so.13", "libcupti.so.12"}) {
@@ -102,10 +79,9 @@ void try_to_subscribe(CUpti_CallbackFunc callback) {
   void* cupti = cupti_of_the_job();
   CUpti_SubscriberHandle subscriber = cupti != nullptr ? join_shared_slot(cupti, callback) : nullptr;
   const char* mode = getenv(mode_variable);
-  if (subscriber == nullptr && mode != nullptr && strcmp(mode, "auto") == 0) {
-    if (is_python()) return set_status(Status::left_to_python, 0);
-    if (brings_cupti()) return set_status(Status::left_to_job, 0);
-  }
+  // Any program can load a profiler at any time. One that is refused the slot, as torch.profiler would be, records no
+  // GPU work for the rest of the process's life. And a libcupti that we had loaded would stand in for its own.
+  if (subscriber == nullptr && mode != nullptr && strcmp(mode, "auto") == 0) return set_status(Status::left_to_job, 0);
   if (cupti == nullptr) cupti = cupti_of_the_system();
   if (cupti == nullptr) return set_status(Status::no_libcupti, 0);
   const auto subscribe = TG_FIND(cupti, cuptiSubscribe);

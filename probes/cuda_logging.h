@@ -141,7 +141,7 @@ TG_INLINE void tg_cuda_append(struct tg_cuda_log* log, const struct tg_cuda_reci
   const struct tg_cuda_call* call = &log->open;
   struct tg_cuda_call* last = &log->calls[(log->count - 1) % TG_CUDA_LAST_CALLS];
   int repeats_last = log->count > 0 && last->row == call->row;
-  // A call with no return probe is closed as it begins, and once more if it is then seen to fail.
+  // A call whose end is not probed is closed as it begins, and once more if it is then seen to fail.
   if (repeats_last && last->began == call->began && last->result == TG_CUDA_NO_RESULT && tg_cuda_has_failed(call)) {
     *last = *call;
     return;

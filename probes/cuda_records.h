@@ -175,7 +175,7 @@ static inline int tg_cuda_ends_jobs(int result) {
   return tg_cuda_is_sticky(result) || result == TG_CUDA_NOT_INITIALIZED;
 }
 
-// Work that is only queued gets no return probe: it is the bulk of all calls, and its errors mostly come later.
+// The end of a call that only queues work is not probed: it is the bulk of all calls, and its errors mostly come later.
 static inline int tg_cuda_only_queues(int verb) {
   return verb == TG_CUDA_LAUNCH || verb == TG_CUDA_COPY || verb == TG_CUDA_ORDER;
 }

@@ -70,8 +70,7 @@ spec:
             capabilities:
               drop: [ALL]
               # docs/fleet.md says what each is for. The systemd unit grants the same.
-              # SYS_ADMIN can go where kernel.perf_event_paranoid is 2 or less.
-              add: [BPF, PERFMON, SYS_PTRACE, DAC_READ_SEARCH, CHECKPOINT_RESTORE, SYSLOG, SETUID, SETGID, KILL, SYS_RESOURCE, IPC_LOCK, SYS_ADMIN]
+              add: [BPF, PERFMON, SYS_PTRACE, DAC_READ_SEARCH, CHECKPOINT_RESTORE, SYSLOG, SETUID, SETGID, KILL, SYS_RESOURCE, IPC_LOCK, SYS_ADMIN, SYS_CHROOT]
           volumeMounts:
             - name: store
               mountPath: /var/lib/trace-gpu

@@ -148,8 +148,7 @@ class WatchedRank {
       looks++;
       Look look = look_of(10, now_, {});
       look.threads[0].readings = {std::exchange(at_last_look_, reading_), reading_};
-      FileHolds holds;
-      standstill_.take(std::make_shared<Sighting>(Sighting{now_, {{{Pid{10}, look}}}}), true, events_, holds);
+      standstill_.take(std::make_shared<Sighting>(Sighting{now_, {{{Pid{10}, look}}}}), true, events_);
     }
   }
 

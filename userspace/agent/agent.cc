@@ -72,10 +72,8 @@ int run_agent(const AgentSettings& settings) {
 
   const auto take = [&](std::vector<Event> events, bool last) {
     if (lookout) events = lookout->pass(std::move(events));
-    FileHolds holds = collector.take_holds();
-    if (lookout) std::ranges::move(lookout->take_holds(), std::back_inserter(holds));
     metrics->count_events(events);
-    jobs.take(std::move(events), std::move(holds));
+    jobs.take(std::move(events), collector.take_holds());
     for (DueJob& job : jobs.take_due(Clock::now(), last)) keeper.post(std::move(job));
     metrics->set_jobs(jobs.count(), jobs.processes(), jobs.routine_kills());
   };

@@ -2,7 +2,9 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <linux/nsfs.h>
 #include <sched.h>
+#include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 
@@ -42,6 +44,19 @@ std::shared_ptr<const FileReader> file_reader_of(Tid tid) {
   if (is_in_other_user_namespace(tid))
     reader.user_namespace = std::make_shared<Fd>(open_file(user_namespace_of(tid), O_RDONLY));
   return std::make_shared<const FileReader>(std::move(reader));
+}
+
+std::optional<uid_t> accountable_user(Pid pid) {
+  const auto uids = ids_after(read_file(fmt::format("/proc/{}/status", pid)).value_or(""), "\nUid:");
+  if (uids.empty()) return std::nullopt;
+  uid_t user = uids.front();
+  // Our own namespace has no parent that we may see.
+  Fd inner = open_file(user_namespace_of(leader_of(pid)), O_RDONLY);
+  while (Fd outer{ioctl(inner.get(), NS_GET_PARENT)}) {
+    ioctl(inner.get(), NS_GET_OWNER_UID, &user);
+    inner = std::move(outer);
+  }
+  return user;
 }
 
 bool become(const FileReader& reader) {

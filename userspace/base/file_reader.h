@@ -21,6 +21,8 @@ struct FileReader {
 // The identity with which this thread opens files. Null if it has gone.
 std::shared_ptr<const FileReader> file_reader_of(Tid tid);
 bool is_in_other_user_namespace(Tid tid);
+// Who answers for this process: whoever made its user namespace, or else its own user. None if it has gone.
+std::optional<uid_t> accountable_user(Pid pid);
 
 // For good. Only a process with one thread may call it.
 bool become(const FileReader& reader);

@@ -30,7 +30,18 @@ struct Captured {
   std::optional<Address> cupti_thread;
   std::shared_ptr<const MessageMark> message;
   std::shared_ptr<const CodeFile> file;  // of a mapping of code, once the tracker has opened it
+  std::shared_ptr<const Fd> place;       // of that file, if it could be opened
   std::vector<Address> unread_texts;     // of an abort: where its stack pointed to memory that was not mapped in
 };
+
+// The memory whose files the process no longer maps after this event. Mostly it is empty.
+inline Range range_let_go(const Event& event) {
+  if (const auto* unmapped = std::get_if<Unmapped>(&event.what);
+      unmapped != nullptr && unmapped->how == Removal::munmap)
+    return unmapped->range;
+  const bool ends =
+      std::holds_alternative<ProcessExited>(event.what) || std::holds_alternative<MemoryCleared>(event.what);
+  return ends ? Range{Address{}, Address{~std::uint64_t{}}} : Range{};
+}
 
 }  // namespace tracegpu

@@ -27,6 +27,8 @@
 #include "capture/proc_files.h"
 #include "capture/python/finder.h"
 #include "capture/snapshot/process_memory.h"
+#include "capture/task_scan.h"
+#include "capture/uprobes/checkpoints.h"
 #include "timeline/cuda/codes.h"
 #include "timeline/signals.h"
 
@@ -85,7 +87,7 @@ class Collector::Sources final : public DecoderListener {
                    options.shares_rings, options.looks_once},
                   [this](std::string_view record) { decoder_.decode(record); }),
         wakeups_(epoll_create1(EPOLL_CLOEXEC)),
-        cuda_(options.cuda, programs_, features_, inspector_, wakeups_.get(), pending_) {
+        cuda_(options.cuda, programs_, features_, inspector_, uprobes_, wakeups_.get(), pending_) {
     if (features_.has(Feature::mapping_records) && programs_.has_hooks()) mappings_.emplace();
     ask_for_short_slices();
     header_ = describe_host(features_, programs_);
@@ -103,16 +105,22 @@ class Collector::Sources final : public DecoderListener {
     // All that the scan finds is dated here, ahead of every live event, so those replay on top of it.
     const Time before = Clock::now();
     for (const Pid pid : pids) programs_.trace(pid);
-    std::set<Pid> fresh(pids.begin(), pids.end());
-    const auto tasks = scan(fresh);
+    const TaskScan scan(programs_);
     for (const Pid pid : pids) {
-      if (std::ranges::any_of(tasks, [&](const tg_task_found& found) { return Pid(found.task.pid) == pid; })) continue;
+      if (scan.has(pid)) continue;
       programs_.forget(pid);
       require_process(pid);
       throw Error(ExitStatus::cannot_trace,
                   fmt::format("cannot attach to {}: it is a kernel thread, or is exiting", pid));
     }
-    take_in(tasks, fresh, before);
+    // Any other was forked after the hooks went on, and is on record.
+    std::set<Pid> fresh(pids.begin(), pids.end());
+    for (const tg_task_found& found : scan.tasks) {
+      const Pid pid{static_cast<int>(found.task.pid)};
+      if (scan.adopted.contains(pid) || time_from_ns(found.task.process_started) < made_) fresh.insert(pid);
+    }
+    take_in(scan.tasks, fresh, before);
+    note_unseen(scan.missed_processes(programs_));
     cuda_.drain(before);
     // This opens their files, which must not wait: a target may be about to die.
     return release(before);
@@ -156,54 +164,50 @@ class Collector::Sources final : public DecoderListener {
 
   std::vector<LookTarget> look_targets(const std::vector<Pid>& pids, std::vector<Event>& events) {
     const std::set<Pid> wanted(pids.begin(), pids.end());
-    std::set<Pid> ignored;
+    const TaskScan scan(programs_);
+    needs_recovery_ = needs_recovery_ || !scan.adopted.empty();
     std::vector<LookTarget> targets;
-    for (const tg_task_found& found : scan(ignored)) {
+    for (const tg_task_found& found : scan.tasks) {
       const Pid pid{static_cast<int>(found.task.pid)};
       if (!wanted.contains(pid)) continue;
       if (targets.empty() || targets.back().pid != pid) {
-        auto [code, hold] = code_.share_code_of(pid);
-        targets.push_back(
-            {pid, {}, std::move(code), std::move(hold), python_.interpreter_of(pid), header_.without_last_words});
+        targets.push_back({pid,
+                           {},
+                           code_.code_of(pid),
+                           python_.interpreter_of(pid),
+                           header_.without_last_words,
+                           scan.misses_threads_of(pid)});
       }
       targets.back().tasks.push_back(found);
-      std::ranges::copy(cuda_.replaced_returns(pid, Tid(found.task.tid), Clock::now()),
-                        std::back_inserter(targets.back().replaced_returns));
     }
+    std::set<Pid> unseen;
+    std::ranges::copy_if(wanted, std::inserter(unseen, unseen.end()), [&](Pid pid) {
+      return !scan.has(pid) && programs_.traces(pid) && scan.misses_threads_of(pid);
+    });
+    note_unseen(unseen);
     cuda_.finish(events);
     return targets;
   }
 
-  void on_exec(Time time, Pid pid, std::uint32_t mount_namespace) override {
-    code_.note_view(time, pid, mount_namespace);
+  void on_exec(Time time, Pid pid, std::uint32_t mount_namespace, std::uint32_t uid) override {
+    code_.note_view(time, pid, mount_namespace, uid);
   }
+  void on_checkpoint(Pid pid) override { checkpoints_.begin(pid); }
   void on_module(Pid pid, Address address, const ElfHead& head) override { code_.note_module(pid, address, head); }
   void on_cgroup_entry(Time time, const tg_task& task) override { entered_.emplace_back(time, task); }
 
  private:
   friend class Collector;
 
-  // Every thread of every traced process, by the age of the process. Adds to `adopted` those that the scan took in.
-  std::vector<tg_task_found> scan(std::set<Pid>& adopted) const {
-    std::vector<tg_task_found> tasks;
-    for (bool again = true; again;) {
-      again = false;
-      tasks.clear();
-      const std::string records = programs_.scan();
-      while (const auto found = read_at<tg_task_found>(records, tasks.size() * sizeof(tg_task_found))) {
-        tasks.push_back(*found);
-        if (found->adopted != 0) again = adopted.insert(Pid(found->task.pid)).second || again;
-      }
-    }
-    std::ranges::sort(tasks, {}, [](const tg_task_found& f) {
-      return std::tuple(f.task.process_started, f.task.pid, f.task.started);
-    });
-    return tasks;
+  void note_unseen(const std::set<Pid>& pids) {
+    Lost lost{"unseen-processes", losses_["unseen-processes"] + pids.size()};
+    for (const Pid pid : pids) lost.shares.push_back({pid, 1});
+    note_loss(std::move(lost));
   }
 
   void take_in(const tg_task& task, Time time, bool first_of_process) {
     if (first_of_process) {
-      code_.note_view(time, Pid(task.pid), task.mount_namespace);
+      code_.note_view(time, Pid(task.pid), task.mount_namespace, task.uid);
       const bool readable = unreadable_.erase(Pid(task.pid)) == 0;
       read_process(task, time, readable, pending_);
       if (readable) read_mappings(task, time, pending_);
@@ -231,8 +235,9 @@ class Collector::Sources final : public DecoderListener {
     for (const auto& [time, leader] : std::exchange(entered_, {})) {
       take_in(leader, time, true);
       if (leader.threads == 1) continue;
-      std::set<Pid> ignored;
-      for (const tg_task_found& found : scan(ignored)) {
+      const TaskScan scan(programs_);
+      needs_recovery_ = needs_recovery_ || !scan.adopted.empty();
+      for (const tg_task_found& found : scan.tasks) {
         if (found.task.pid == leader.pid && found.task.tid != leader.tid) take_in(found.task, time, false);
       }
     }
@@ -240,13 +245,13 @@ class Collector::Sources final : public DecoderListener {
 
   // After a loss the picture may be stale, and stale code maps would give wrong names. /proc has the truth.
   void recover(Time now) {
-    std::set<Pid> stale;
-    const auto tasks = scan(stale);
-    for (const tg_task_found& found : tasks) {
+    const TaskScan scan(programs_);
+    std::set<Pid> stale = scan.adopted;
+    for (const tg_task_found& found : scan.tasks) {
       if (lacks_mappings_.contains(Pid(found.task.pid)) || !code_.knows(Pid(found.task.pid)))
         stale.insert(Pid(found.task.pid));
     }
-    take_in(tasks, stale, now);
+    take_in(scan.tasks, stale, now);
     // One that is still known a round after it ended has had its exit lost.
     std::set<Pid> ended;
     for (const Pid pid : code_.known()) {
@@ -322,7 +327,8 @@ class Collector::Sources final : public DecoderListener {
     last_upkeep_ = now;
     note_loss({"skipped-hooks", programs_.skipped_runs()});
     decoder_.forget_pages_before(now - 10s);
-    python_.release_idle(now);
+    uprobes_.release_idle(now);
+    checkpoints_.end_finished();
     return whole;
   }
 
@@ -345,7 +351,7 @@ class Collector::Sources final : public DecoderListener {
     }
     if (auto* signal = std::get_if<Signal>(&event.what)) add_senders_command(event.pid, *signal);
     jit_.observe(captured);
-    if (const CodeMap* code = captured.unread_texts.empty() ? nullptr : code_.code_of(event.pid))
+    if (const auto code = captured.unread_texts.empty() ? nullptr : code_.code_of(event.pid))
       add_unread_constants(std::get<AbortTexts>(event.what), captured.unread_texts, *code, inspector_);
     auto interpreter = python_.observe(captured);
     events.push_back(std::move(event));
@@ -382,6 +388,7 @@ class Collector::Sources final : public DecoderListener {
     return events;
   }
 
+  const Time made_ = Clock::now();  // before the hooks went on
   std::vector<Captured> pending_;
   Decoder decoder_{*this, pending_};
   FileInspector inspector_;  // early, so that its children are forked while there is little to inherit
@@ -389,7 +396,9 @@ class Collector::Sources final : public DecoderListener {
   TransferPairing pairing_;
   Features features_;
   KernelPrograms programs_;
-  PythonFinder python_{programs_, inspector_};
+  Uprobes uprobes_{programs_};
+  Checkpoints checkpoints_{uprobes_};
+  PythonFinder python_{programs_, inspector_, uprobes_};
   JitFinder jit_{programs_, inspector_};
   std::optional<MappingFeed> mappings_;
   Fd wakeups_;
@@ -425,6 +434,11 @@ std::vector<LookTarget> Collector::look_targets(const std::vector<Pid>& pids, st
 }
 bool Collector::traces_any() const { return sources_->programs_.traces_any(); }
 bool Collector::any_dying() const { return sources_->code_.any_dying(); }
+void Collector::hold_files_of_looks(const std::vector<Event>& events) {
+  for (const Event& event : events) {
+    if (std::holds_alternative<Looked>(event.what)) sources_->code_.hold_files_of(event.pid);
+  }
+}
 FileHolds Collector::take_holds() { return sources_->code_.take_holds(); }
 
 }  // namespace tracegpu

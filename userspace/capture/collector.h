@@ -55,6 +55,9 @@ class Collector {
 
   bool traces_any() const;
   bool any_dying() const;
+  // Adds to the holds those on the files that the stacks of these events' looks run through.
+  void hold_files_of_looks(const std::vector<Event>& events);
+  // On the files of the processes that have begun to fail since the last call.
   FileHolds take_holds();
 
  private:

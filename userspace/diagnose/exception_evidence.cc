@@ -28,7 +28,9 @@ void add_chain(const Exception& raised, std::vector<Evidence>& evidence) {
 
 std::string python_place(std::span<const Frame> frames) {
   const Frame* own = users_line(frames);
-  return describe(frames[0]) + (own != nullptr && own != frames.data() ? ", under " + describe(*own) : "");
+  const bool is_gap = frames[0].function.empty() && frames[0].file.empty();
+  return (is_gap ? "a frame that could not be read" : describe(frames[0])) +
+         (own != nullptr && own != frames.data() ? ", under " + describe(*own) : "");
 }
 
 std::vector<Evidence> story_of_exception(const Case& it) {

@@ -108,7 +108,7 @@ UnwindRequest request_for(std::span<const StackRef> stacks, const User& user) {
   UnwindRequest request{user, {stacks.begin(), stacks.end()}, {files.begin(), files.end()}};
   request.avoided.resize(files.size());
   for (const auto& file : files) {
-    request.holds.push_back(file->descriptor.lock());
+    request.holds.push_back(file->descriptor());
     // A parser never runs as root.
     if (file->reader && file->reader->uid != 0) request.reader = file->reader;
   }
@@ -154,7 +154,7 @@ UnwindRequest unpack(std::string_view bytes) {
     in(file);
     file.set_loaded_build_id(in.next<std::string>());
     const int fd = in.next<int>();
-    file.descriptor = request.holds.emplace_back(fd >= 0 ? std::make_shared<Fd>(fd) : nullptr);
+    file.set_descriptor(request.holds.emplace_back(fd >= 0 ? std::make_shared<Fd>(fd) : nullptr));
   }
   std::vector<std::shared_ptr<CodeMap>> maps(1);
   for (auto count = in.next<std::size_t>(); count > 0; count--) {

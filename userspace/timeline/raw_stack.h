@@ -4,6 +4,7 @@
 #include <atomic>
 #include <map>
 #include <memory>
+#include <mutex>
 #include <string>
 #include <vector>
 
@@ -19,7 +20,7 @@ namespace tracegpu {
 struct FileStamp {
   std::int64_t modified_ns = 0;
   std::int64_t size = 0;
-  bool operator==(const FileStamp&) const = default;
+  auto operator<=>(const FileStamp&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 // A file of code, as it was when we first reached it.
@@ -30,12 +31,24 @@ class CodeFile {
   std::uint64_t device = 0;                          // of its mapping
   std::pair<std::uint64_t, std::uint64_t> identity;  // its device and inode from stat, if it is surely the mapped file
   FileStamp stamp;
-  bool as_mapped = false;        // nothing had changed it since it was mapped
-  std::int64_t mapped_ns = 0;    // since 1970
-  std::string why_missing;       // if it could not be opened
-  std::weak_ptr<Fd> descriptor;  // O_PATH; living processes and unreported incidents keep it open
+  bool as_mapped = false;    // nothing had changed it since it was mapped
+  std::int64_t born_ns = 0;  // since 1970
+  std::int64_t mapped_ns = 0;
+  std::string why_missing;           // if it could not be opened
+  bool is_held_while_mapped = true;  // and not only from a failure until its report
 
   std::shared_ptr<const FileReader> reader;  // null if root can read it
+
+  // An O_PATH descriptor, if a living process or an unreported incident keeps one open. The collector's thread sets it,
+  // while another may be reading.
+  std::shared_ptr<Fd> descriptor() const {
+    const std::scoped_lock lock(mutex_);
+    return descriptor_.lock();
+  }
+  void set_descriptor(const std::shared_ptr<Fd>& held) {
+    const std::scoped_lock lock(mutex_);
+    descriptor_ = held;
+  }
 
   // The build id in a dying process's memory. The collector's thread sets it once, while another may be reading.
   void set_loaded_build_id(const std::string& id) {
@@ -46,6 +59,8 @@ class CodeFile {
   std::string loaded_build_id() const { return has_loaded_build_id_ ? loaded_build_id_ : std::string(); }
 
  private:
+  mutable std::mutex mutex_;
+  std::weak_ptr<Fd> descriptor_;
   std::string loaded_build_id_;
   std::atomic<bool> has_loaded_build_id_ = false;
 };

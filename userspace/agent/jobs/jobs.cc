@@ -120,10 +120,9 @@ void Jobs::route(Event event, std::multimap<Pid, FileHold>& holds) {
     known = members_.find(event.pid);
   }
   Member& member = known->second;
-  if (std::holds_alternative<ThreadSeen>(event.what) || std::holds_alternative<Looked>(event.what)) {
-    while (auto hold = holds.extract(event.pid)) member.holds.push_back(std::move(hold.mapped()));
-    // A process may report one error for as long as it lives.
-    if (member.holds.size() > 2) member.holds.erase(member.holds.begin(), member.holds.end() - 2);
+  if (std::holds_alternative<ThreadSeen>(event.what) || std::holds_alternative<Looked>(event.what) ||
+      std::holds_alternative<ProcessExited>(event.what)) {
+    while (auto hold = holds.extract(event.pid)) member.job->held.add(std::move(hold.mapped()));
   }
   if (std::holds_alternative<CudaRecorder>(event.what)) member.of_gpu_job = member.job->uses_gpu = true;
   if (std::holds_alternative<RankSet>(event.what)) member.of_gpu_job = true;
@@ -214,9 +213,9 @@ void Jobs::on_exit(Member& member, Event event, bool noticed) {
   // With no record of the exec, there is no telling who may read it.
   if (!member.exec.empty()) on_exec(member, {event.time, pid, event.tid, Executed{exited.name, {.privileged = true}}});
   Job& job = *member.job;
-  const Duration wait = std::ranges::any_of(member.holds, &FileHold::is_in_image) ? settle_time_in_image : settle_time;
+  const Duration wait = job.held.is_in_image(pid) ? settle_time_in_image : settle_time;
   if (noticed && !routine && due_.insert(member.job).second) job.due = event.time + wait;
-  if (job.due) std::ranges::move(member.holds, std::back_inserter(job.holds));
+  if (!job.due) job.held.let_go(pid);
   add(member.job, std::move(event));
   dismiss(pid);
 }
@@ -242,7 +241,7 @@ DueJob Jobs::hand_over(Job& job, Time now, bool last) {
              .started = job.started,
              .history = job.history.whole(),
              .bytes = job.history.bytes(),
-             .holds = std::exchange(job.holds, {}),
+             .holds = job.held.take(),
              .reported = job.reported,
              .last = last};
   LossCounts losses = job.own_losses;
@@ -282,6 +281,11 @@ std::vector<DueJob> Jobs::take_due(Time now, bool last) {
     }
   }
   trim_all(now);
+  if (now - last_let_go_ < settle_time) return due;
+  last_let_go_ = now;
+  for (const JobPointer& job : jobs_) {
+    if (!job->due) job->held.let_go_of_old(now);
+  }
   return due;
 }
 

@@ -6,6 +6,7 @@
 
 #include "agent/jobs/host_losses.h"
 #include "agent/settings.h"
+#include "examine/held_files.h"
 #include "incidents/incident.h"
 #include "timeline/retention/history.h"
 
@@ -70,7 +71,7 @@ class Jobs {
     bool uses_gpu = false;  // so an Xid may yet come for it, even after it has ended
     std::optional<Time> due;
     std::optional<Time> last_handed;
-    FileHolds holds;
+    HeldFiles held;
     std::shared_ptr<Reported> reported;
   };
   using JobPointer = std::shared_ptr<Job>;
@@ -87,7 +88,6 @@ class Jobs {
     bool faulted = false;
     bool has_lost = false;    // events
     std::vector<Event> exec;  // held back until the new program shows whose they are
-    FileHolds holds;
   };
 
   static Identity identity_of(const Program& program);
@@ -121,6 +121,7 @@ class Jobs {
   std::size_t bytes_ = 0;
   std::uint64_t routine_kills_ = 0;
   Time last_aged_;
+  Time last_let_go_;
 };
 
 }  // namespace tracegpu

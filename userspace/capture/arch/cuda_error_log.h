@@ -8,15 +8,11 @@
 // only CUDA_ERROR_NOT_INITIALIZED, CUDA_ERROR_DEINITIALIZED and CUDA_ERROR_NOT_READY.
 #pragma once
 
-#include <cstdint>
-#include <functional>
 #include <optional>
-#include <string>
+
+#include "capture/arch/probe_points.h"
 
 namespace tracegpu {
-
-// Gives up to `size` bytes of the library from a virtual address, or none.
-using ImageReader = std::function<std::string(std::uint64_t address, std::uint64_t size)>;
 
 // Follows the code of the export at `entry` until it passes such a message to a function as its third argument, and
 // returns the address of that function.

@@ -112,16 +112,6 @@ tg_registers registers_of_sample(const std::array<std::uint64_t, sampled_registe
   return registers;
 }
 
-// Driver 595 begins each export with `cmpl $imm, flag(%rip); je; push %rbp`. The kernel has to single-step the compare,
-// but emulates the push, where the registers and the stack are still as at the entry. The jump is taken only once the
-// driver has shut down.
-std::uint64_t cheapest_probe_offset(std::string_view code) {
-  constexpr std::size_t compare = 10;
-  if (code.size() <= compare + 6 || !code.starts_with("\x81\x3d")) return 0;
-  const std::size_t jump = code[compare] == '\x74' ? 2 : code.substr(compare).starts_with("\x0f\x84") ? 6 : 0;
-  return jump != 0 && code[compare + jump] == '\x55' ? compare + jump : 0;
-}
-
 std::string access_of(const tg_fault& fault) {
   constexpr std::uint64_t page_fault = 14;
   const bool from_this_trap =

@@ -40,9 +40,6 @@ tg_registers registers_of_sample(const std::array<std::uint64_t, sampled_registe
 // A function may keep data this far below the stack pointer.
 inline constexpr std::uint64_t red_zone = 128;
 
-// How far into a function of libcuda, which starts with `code`, a uprobe costs the job least.
-std::uint64_t cheapest_probe_offset(std::string_view code);
-
 // "read", "write" or "fetch"; empty if it was no page fault.
 std::string access_of(const tg_fault& fault);
 

@@ -5,8 +5,11 @@
 #include <linux/magic.h>
 #include <sys/sysmacros.h>
 
+#include <filesystem>
+
 #include "base/elf_head.h"
 #include "base/text.h"
+#include "capture/code/mounts.h"
 
 namespace tracegpu {
 namespace {
@@ -17,6 +20,11 @@ std::int64_t wall_clock_ns(Time time) {
   return (std::chrono::system_clock::now() - (Clock::now() - time)).time_since_epoch().count();
 }
 
+// Where the filesystem does not say, a file that was written to counts as a new one.
+std::int64_t birth_of(const struct statx& status) {
+  return nanoseconds((status.stx_mask & STATX_BTIME) != 0 ? status.stx_btime : status.stx_mtime);
+}
+
 bool is_hidden_from_root(const struct statx& status) { return status.stx_mask == 0; }
 
 bool is_the_mapped_file(FileInspector& inspector, const Fd& file, const CodeFiles::Request& request, bool by_path) {
@@ -24,7 +32,8 @@ bool is_the_mapped_file(FileInspector& inspector, const Fd& file, const CodeFile
   if (!status) return false;
   const bool same_device = makedev(status->stx_dev_major, status->stx_dev_minor) == request.device;
   if (is_hidden_from_root(*status))
-    return !by_path && (same_device || inspector.filesystem_type(file.get(), request.device) == OVERLAYFS_SUPER_MAGIC);
+    return !by_path &&
+           (same_device || inspector.filesystem_of(file.get(), request.device).type == OVERLAYFS_SUPER_MAGIC);
   // With xino, overlayfs puts the number of a file's layer in the top bits of the inode number that stat gives.
   constexpr int layer_bits = 16;
   if ((status->stx_ino ^ request.mapping.inode) << layer_bits != 0) return false;
@@ -32,7 +41,7 @@ bool is_the_mapped_file(FileInspector& inspector, const Fd& file, const CodeFile
   // A job can give a file of its own the path and the inode number of one that it may not read.
   if (by_path && (status->stx_mode & S_IROTH) == 0) return false;
   // These two give stat another device than the one in the mapping.
-  const std::int64_t type = inspector.filesystem_type(file.get(), request.device);
+  const std::int64_t type = inspector.filesystem_of(file.get(), request.device).type;
   return type == OVERLAYFS_SUPER_MAGIC || type == BTRFS_SUPER_MAGIC;
 }
 
@@ -49,13 +58,14 @@ Located locate(FileInspector& inspector, const CodeFiles::Request& request) {
   if (is_the_mapped_file(inspector, file, request, false)) return {std::move(file), true, {}};
   // That is the kernel's name for shared anonymous memory.
   if (request.mapping.path == "/dev/zero (deleted)") return {.why_missing = "it is generated code in shared memory"};
-  std::vector roots{-1};
-  if (request.view != nullptr) roots.insert(roots.begin(), request.view->root.get());
+  static const FileView ours;
+  std::vector views{&ours};
+  if (request.view != nullptr) views.insert(views.begin(), request.view);
   std::string why = "it was deleted, or its mount went, before it could be opened";
-  for (const int root : roots) {
-    file = inspector.find_in(root, request.mapping.path, request.device);
+  for (const FileView* view : views) {
+    file = inspector.find_in(view->root.get(), view->mount_namespace.get(), request.mapping.path, request.device);
     if (!file && errno == ETIMEDOUT) return {.why_missing = inspection_failure()};
-    if (root == roots[0] && (file || errno == ENODEV)) why = "another file has taken its place";
+    if (view == views[0] && (file || errno == ENODEV)) why = "another file has taken its place";
     if (is_the_mapped_file(inspector, file, request, true)) return {std::move(file), false, {}};
   }
   return {.why_missing = why};
@@ -69,6 +79,12 @@ bool is_as_mapped(const struct statx& status, const CodeFiles::Request& request,
   const bool made_by_the_job = request.mapping.older_than_trace && (status.stx_mask & STATX_BTIME) != 0 &&
                                nanoseconds(status.stx_btime) >= mapped;
   return nanoseconds(status.stx_mtime) <= mapped || made_by_the_job;
+}
+
+// To hold a file keeps its filesystem alive, and an unmount then returns without writing it out. Whoever goes on to
+// copy or detach the disk would get it half written.
+bool may_hold(const FileInspector::Filesystem& filesystem, std::uint64_t device) {
+  return filesystem.is_read_only || (major(device) == 0 && filesystem.type != BTRFS_SUPER_MAGIC);
 }
 
 std::string build_id_in(int fd) { return read_elf_head(fd).build_id; }
@@ -89,7 +105,7 @@ FileStamp stamp_of(const struct statx& status) {
 }
 
 std::optional<CodeChanged> change_to(const CodeFile& file) {
-  const auto held = file.descriptor.lock();
+  const auto held = file.descriptor();
   const auto status = held ? status_of(held->get()) : std::nullopt;
   if (!status) return std::nullopt;
   const FileStamp now = stamp_of(*status);
@@ -103,14 +119,18 @@ CodeFiles::CodeFiles(FileInspector& inspector) : inspector_(inspector) {
 }
 
 std::shared_ptr<const FileView> CodeFiles::view_of(Pid pid, std::uint32_t mount_namespace) {
-  FileView view{.root = open_file(fmt::format("/proc/{}/root", pid), O_PATH), .namespace_id = mount_namespace};
+  FileView view{.namespace_id = mount_namespace};
+  // Only chroot puts a process's root anywhere but at that of its namespace, and on a mount that could be unmounted.
+  const std::string root = fmt::format("/proc/{}/root", pid);
+  const auto theirs = status_of(AT_FDCWD, root.c_str()), ours = status_of(AT_FDCWD, "/");
   if (mount_namespace == own_namespace_) {
-    const auto theirs = status_of(view.root.get());
-    const auto ours = status_of(AT_FDCWD, "/");
-    const bool chrooted =
-        theirs && ours && (theirs->stx_ino != ours->stx_ino || theirs->stx_dev_minor != ours->stx_dev_minor);
-    return chrooted ? std::make_shared<const FileView>(std::move(view)) : nullptr;
+    if (!theirs || !ours || (theirs->stx_ino == ours->stx_ino && theirs->stx_dev_minor == ours->stx_dev_minor))
+      return nullptr;
+    view.root = inspector_.find_root(pid);
+    return std::make_shared<const FileView>(std::move(view));
   }
+  std::error_code gone;
+  view.root = std::filesystem::read_symlink(root, gone) == "/" ? open_file(root, O_PATH) : inspector_.find_root(pid);
   if (is_in_other_user_namespace(leader_of(pid))) view.reader = file_reader_of(leader_of(pid));
   view.mount_namespace = open_file(fmt::format("/proc/{}/ns/mnt", pid), O_RDONLY);
   const auto status = status_of(view.mount_namespace.get());
@@ -155,7 +175,7 @@ HeldFile CodeFiles::open(const Request& request) {
   // While a file is held, its inode cannot be given to another.
   std::weak_ptr<CodeFile>& cached = by_inode_[{request.device, request.mapping.inode}];
   if (const auto known = cached.lock()) {
-    const auto hold = known->descriptor.lock();
+    const auto hold = known->descriptor();
     const auto status = hold ? status_of(hold->get()) : std::nullopt;
     // The unwinder becomes a file's reader, and must not become one user with the stacks of another.
     const auto reader = known->reader ? file_reader_of(request.tid) : nullptr;
@@ -170,11 +190,13 @@ HeldFile CodeFiles::open(const Request& request) {
   Located located = locate(inspector_, request);
   held.file->why_missing = located.why_missing;
   if (!located.file) return held;
-  // A file that cannot be read now is held all the same: the unwinder will try again.
-  if (request.view != nullptr && request.view->reader) {
-    const std::int64_t type = inspector_.filesystem_type(located.file.get(), request.device);
-    if (type == FUSE_SUPER_MAGIC || type == OVERLAYFS_SUPER_MAGIC) read_as_the_job(*held.file, request);
+  if (!is_root_filesystem(request.device)) {
+    const FileInspector::Filesystem filesystem = inspector_.filesystem_of(located.file.get(), request.device);
+    const bool may_be_image = filesystem.type == FUSE_SUPER_MAGIC || filesystem.type == OVERLAYFS_SUPER_MAGIC;
+    if (may_be_image && request.view != nullptr && request.view->reader) read_as_the_job(*held.file, request);
+    held.file->is_held_while_mapped = may_hold(filesystem, request.device);
   }
+  // A file that cannot be read now is held all the same: the unwinder will try again.
   std::optional<std::string> build_id = build_id_of(located.file, request.device);
   if (!build_id && errno == EACCES && !held.file->reader) {
     read_as_the_job(*held.file, request);
@@ -186,13 +208,26 @@ HeldFile CodeFiles::open(const Request& request) {
   const auto status = status_of(located.file.get());
   if (!status) return held;
   held.file->stamp = stamp_of(*status);
+  held.file->born_ns = birth_of(*status);
   held.file->mapped_ns = wall_clock_ns(request.mapped);
   held.file->as_mapped = is_as_mapped(*status, request, located.through_process);
   if (located.through_process || held.file->as_mapped)
     held.file->identity = {makedev(status->stx_dev_major, status->stx_dev_minor), status->stx_ino};
   held.hold = std::make_shared<Fd>(std::move(located.file));
-  held.file->descriptor = held.hold;
+  held.file->set_descriptor(held.hold);
   if (held.file->as_mapped) cached = held.file;
+  return held;
+}
+
+std::shared_ptr<Fd> CodeFiles::reopen(CodeFile& file, Tid tid, Range range, const FileView* view) {
+  if (auto held = file.descriptor(); held || file.is_held_while_mapped) return held;
+  const Mapping mapping{.range = range, .path = file.path, .inode = file.identity.second};
+  Located located = locate(inspector_, {tid, mapping, file.device, {}, view});
+  const auto status = status_of(located.file.get());
+  // By path, this may be a new file that was given the old one's inode.
+  if (!status || (!located.through_process && birth_of(*status) != file.born_ns)) return nullptr;
+  auto held = std::make_shared<Fd>(std::move(located.file));
+  file.set_descriptor(held);
   return held;
 }
 

@@ -48,6 +48,8 @@ class CodeFiles {
     const FileView* view = nullptr;
   };
   HeldFile open(const Request& request);
+  // Holds a file that is not held while it is mapped, if it can still be found. `range` is where `tid` has it.
+  std::shared_ptr<Fd> reopen(CodeFile& file, Tid tid, Range range, const FileView* view);
 
  private:
   using Version = std::tuple<std::uint64_t, std::uint64_t, std::uint64_t, std::int64_t>;  // device, inode, size, ctime

@@ -41,15 +41,18 @@ bool carve(std::shared_ptr<CodeMap>& shared, Range range, bool keep) {
 auto holds_of(const CodeMap& map) {
   std::vector<std::shared_ptr<Fd>> holds;
   for (const auto& [start, range] : map) {
-    if (range.file && !range.unloaded) holds.push_back(range.file->descriptor.lock());
+    if (range.file && !range.unloaded && range.file->is_held_while_mapped) holds.push_back(range.file->descriptor());
   }
   return std::make_shared<const std::vector<std::shared_ptr<Fd>>>(std::move(holds));
 }
 
 }  // namespace
 
-void CodeTracker::note_view(Time time, Pid pid, std::uint32_t mount_namespace) {
-  views_.emplace(pid, NotedView{time, files_.view_of(pid, mount_namespace)});
+void CodeTracker::note_view(Time time, Pid pid, std::uint32_t mount_namespace, std::uint32_t uid) {
+  inspector_.work_for(uid);
+  auto view = files_.view_of(pid, mount_namespace);
+  const std::uint32_t user = view && view->reader ? accountable_user(pid).value_or(uid) : uid;
+  views_.emplace(pid, NotedView{time, std::move(view), user});
 }
 
 void CodeTracker::note_module(Pid pid, Address address, const ElfHead& head) {
@@ -60,7 +63,9 @@ void CodeTracker::adopt_view(Pid pid, Code& code, Time time) {
   // The record of an exec comes after the mappings of its program, so the view to take is the next one.
   auto [next, end] = views_.equal_range(pid);
   while (next != end && next->second.time < time) next = views_.erase(next);
-  if (next != end && next->second.view) code.view = next->second.view;
+  if (next == end) return;
+  code.user = next->second.user;
+  if (next->second.view) code.view = next->second.view;
 }
 
 bool CodeTracker::observe(Captured& captured) {
@@ -72,6 +77,7 @@ bool CodeTracker::observe(Captured& captured) {
   }
   const auto entry = processes_.find(event.pid);
   Code* code = entry == processes_.end() ? nullptr : &entry->second;
+  inspector_.work_for(code != nullptr ? code->user : 0);
   if (captured.stack && code != nullptr) captured.stack->code = code->map;
 
   if (const auto* forked = std::get_if<Forked>(&event.what)) {
@@ -88,22 +94,16 @@ bool CodeTracker::observe(Captured& captured) {
     on_mapping(*code, captured, *mapping);
     mapping->path = valid_utf8(mapping->path);
   } else if (cleared) {
-    *code = {.started = event.time, .view = code->view};
+    *code = {.started = event.time, .view = code->view, .user = code->user};
     adopt_view(event.pid, *code, event.time);
   } else if (const auto* unmapped = std::get_if<Unmapped>(&event.what)) {
     if (unmapped->how == Removal::munmap && carve(code->map, unmapped->range, true)) code->holds = holds_of(*code->map);
   } else if (const auto* seen = std::get_if<ThreadSeen>(&event.what)) {
     const Snapshot& snapshot = seen->snapshot;
-    if (snapshot.moment == Moment::descriptor_loss || snapshot.moment == Moment::cuda_error)
-      failed_.push_back({event.pid, code->holds});
-    if (snapshot.moment == Moment::fault || snapshot.moment == Moment::end) {
-      const auto is_in_image = [](const auto& range) {
-        const auto& file = range.second.file;
-        return file && file->reader && file->reader->user_namespace;
-      };
-      if (!code->dying) failed_.push_back({event.pid, code->holds, std::ranges::any_of(*code->map, is_in_image)});
-      code->dying = !snapshot.syscall || snapshot.syscall->name != "exit";
-    }
+    const bool dies = snapshot.moment == Moment::fault || snapshot.moment == Moment::end;
+    if ((dies && !code->dying) || snapshot.moment == Moment::descriptor_loss || snapshot.moment == Moment::cuda_error)
+      hold_for_report(event.pid, event.tid, *code);
+    if (dies) code->dying = !snapshot.syscall || snapshot.syscall->name != "exit";
   } else if (std::holds_alternative<ProcessExited>(event.what)) {
     on_exit(event.pid, *code);
   }
@@ -117,6 +117,7 @@ void CodeTracker::on_mapping(Code& code, Captured& captured, const Mapping& mapp
     const Time mapped = mapping.older_than_trace ? code.started : captured.event.time;
     held = files_.open({captured.event.tid, mapping, captured.device, mapped, code.view.get()});
     captured.file = held.file;
+    captured.place = held.hold;
   } else if (executable && mapping.path == "[vdso]") {
     held.file = std::make_shared<CodeFile>();
     held.file->path = mapping.path;
@@ -126,7 +127,27 @@ void CodeTracker::on_mapping(Code& code, Captured& captured, const Mapping& mapp
   if (removed || held.hold) code.holds = holds_of(*code.map);
 }
 
+void CodeTracker::hold_for_report(Pid pid, Tid tid, const Code& code) {
+  auto holds = std::make_shared<Holds>();
+  bool is_in_image = false;
+  for (const auto& [start, range] : *code.map) {
+    if (!range.file || range.unloaded) continue;
+    holds->push_back(files_.reopen(*range.file, tid, {start, range.end}, code.view.get()));
+    is_in_image = is_in_image || (range.file->reader && range.file->reader->user_namespace);
+  }
+  failed_.push_back({pid, std::move(holds), is_in_image, Clock::now()});
+}
+
+void CodeTracker::hold_files_of(Pid pid) {
+  const auto code = processes_.find(pid);
+  if (code == processes_.end()) return;
+  inspector_.work_for(code->second.user);
+  hold_for_report(pid, leader_of(pid), code->second);
+}
+
 void CodeTracker::on_exit(Pid pid, Code& code) {
+  // The hold from its fault has lapsed if it took long to die, as over a large core file.
+  if (code.dying) hold_for_report(pid, leader_of(pid), code);
   for (auto [next, end] = modules_.equal_range(pid); next != end; ++next) {
     const auto range = first_overlap(*code.map, {next->second.code, next->second.code + 1});
     if (range != code.map->end() && range->second.file) range->second.file->set_loaded_build_id(next->second.build_id);
@@ -136,26 +157,21 @@ void CodeTracker::on_exit(Pid pid, Code& code) {
   processes_.erase(pid);
 }
 
-std::vector<CodeChanged> CodeTracker::changed_files(Pid pid) const {
+std::vector<CodeChanged> CodeTracker::changed_files(Pid pid) {
   std::vector<CodeChanged> changed;
   const auto code = processes_.find(pid);
   if (code == processes_.end()) return changed;
   for (const auto& [start, range] : *code->second.map) {
-    if (auto change = range.file && !range.unloaded ? change_to(*range.file) : std::nullopt)
-      changed.push_back(std::move(*change));
+    if (!range.file || range.unloaded) continue;
+    const auto held = files_.reopen(*range.file, leader_of(pid), {start, range.end}, code->second.view.get());
+    if (auto change = change_to(*range.file)) changed.push_back(std::move(*change));
   }
   return changed;
 }
 
-const CodeMap* CodeTracker::code_of(Pid pid) const {
+std::shared_ptr<const CodeMap> CodeTracker::code_of(Pid pid) const {
   const auto code = processes_.find(pid);
-  return code != processes_.end() ? code->second.map.get() : nullptr;
-}
-
-std::pair<std::shared_ptr<const CodeMap>, FileHold> CodeTracker::share_code_of(Pid pid) const {
-  const auto code = processes_.find(pid);
-  if (code == processes_.end()) return {};
-  return {code->second.map, {pid, code->second.holds}};
+  return code != processes_.end() ? code->second.map : nullptr;
 }
 
 std::vector<Pid> CodeTracker::known() const {

@@ -10,33 +10,34 @@
 
 namespace tracegpu {
 
-// Keeps the files of failed processes open. A held file blocks an unmount, so drop this once they are reported.
+// Keeps the files of a process open for a report. It keeps their filesystems alive too, and the space of any that are
+// deleted, so drop it as soon as no report is due.
 struct FileHold {
   Pid pid{};
   std::shared_ptr<const void> files;
   bool is_in_image = false;  // some are on a mount that is likely to end soon after the job
+  Time taken;
 };
 using FileHolds = std::vector<FileHold>;
 
 class CodeTracker {
  public:
-  explicit CodeTracker(FileInspector& inspector) : files_(inspector) {}
+  explicit CodeTracker(FileInspector& inspector) : inspector_(inspector), files_(inspector) {}
 
   // These two are told at once, ahead of the events that they belong with.
-  void note_view(Time time, Pid pid, std::uint32_t mount_namespace);
+  void note_view(Time time, Pid pid, std::uint32_t mount_namespace, std::uint32_t uid);
   void note_module(Pid pid, Address address, const ElfHead& head);
 
   // Takes events in time order. False for a mapping of a process that is not traced.
   bool observe(Captured& captured);
 
   // For a process that is failing.
-  std::vector<CodeChanged> changed_files(Pid pid) const;
+  std::vector<CodeChanged> changed_files(Pid pid);
 
   // The process's mappings of code, or null.
-  const CodeMap* code_of(Pid pid) const;
-
-  // The same for another thread, with what keeps their files open.
-  std::pair<std::shared_ptr<const CodeMap>, FileHold> share_code_of(Pid pid) const;
+  std::shared_ptr<const CodeMap> code_of(Pid pid) const;
+  // Adds a hold on the process's files to those that `take_holds` gives.
+  void hold_files_of(Pid pid);
 
   bool knows(Pid pid) const { return processes_.contains(pid); }
   std::vector<Pid> known() const;
@@ -53,12 +54,14 @@ class CodeTracker {
     std::shared_ptr<CodeMap> map = std::make_shared<CodeMap>();  // shared with stacks and children: copy to change
     std::shared_ptr<const Holds> holds;
     std::shared_ptr<const FileView> view;
+    std::uint32_t user = 0;  // who answers for it
     bool dying = false;
   };
 
   struct NotedView {
     Time time;
     std::shared_ptr<const FileView> view;
+    std::uint32_t user = 0;
   };
 
   struct NotedModule {
@@ -67,9 +70,11 @@ class CodeTracker {
   };
 
   void on_mapping(Code& code, Captured& captured, const Mapping& mapping);
+  void hold_for_report(Pid pid, Tid tid, const Code& code);
   void on_exit(Pid pid, Code& code);
   void adopt_view(Pid pid, Code& code, Time time);
 
+  FileInspector& inspector_;
   CodeFiles files_;
   std::unordered_map<Pid, Code> processes_;
   std::multimap<Pid, NotedView> views_;

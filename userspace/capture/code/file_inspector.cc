@@ -2,9 +2,11 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <linux/magic.h>
 #include <linux/openat2.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
+#include <sys/statvfs.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
 #include <unistd.h>
@@ -14,26 +16,18 @@
 #include "base/bytes.h"
 #include "base/confinement.h"
 #include "base/error.h"
+#include "capture/code/mounts.h"
 
 namespace tracegpu {
 namespace {
 
-using namespace std::chrono_literals;
-
-constexpr Duration patience = 2s;
-constexpr Duration slow_call = 100ms;
-// A filesystem is shunned once its slow calls add up to this, with no minute's break among them.
-constexpr Duration slow_allowance = 10s;
-constexpr Duration shunning_time = 30s;
-constexpr std::ptrdiff_t most_stuck = 32;
-
 constexpr std::uint64_t parser_memory = 256 << 20;
 constexpr itimerval parser_cpu_time{.it_value = {.tv_sec = 10}};
 
-// A path follows it, or a reader's uid, gid and groups. The children are forks, so a function has the same address in
-// them.
+// Two paths follow it, a mount namespace's and a file's, or else a reader's uid, gid and groups. The children are
+// forks, so a function has the same address in them.
 struct Request {
-  enum { find, filesystem_type, parse, choose_reader, parse_as_reader } errand = find;
+  enum { find, find_folder, filesystem, parse, choose_reader, parse_as_reader } errand = find;
   std::uint64_t resolve = 0;
   FileInspector::Parser parser = nullptr;
   std::uint64_t offset = 0;
@@ -59,12 +53,18 @@ void serve_as_parser(const Channel& opener) {
   }
 }
 
-Message find_regular_file(int root, const char* path, std::uint64_t resolve) {
+Message find_place(const Message& message) {
+  const auto [errand, resolve, parser, offset] = request_in(message);
+  const int root = message.file.get();
+  const std::string mount_namespace = &message.bytes[sizeof(Request)];
+  const char* path = &message.bytes[sizeof(Request) + mount_namespace.size() + 1];
   open_how how{.flags = O_PATH | O_CLOEXEC, .resolve = resolve};
   Fd place(static_cast<int>(resolve == 0 ? open(path, O_PATH | O_CLOEXEC)
                                          : syscall(SYS_openat2, root < 0 ? AT_FDCWD : root, path, &how, sizeof(how))));
-  struct statx status {};
+  place = off_its_mount(std::move(place), mount_namespace);
   if (!place) return failure();
+  if (errand == Request::find_folder) return success({}, std::move(place));
+  struct statx status {};
   // Another user's FUSE mount tells root nothing. It has no devices, and what a process runs from it is a regular file.
   if (statx(place.get(), "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_TYPE, &status) != 0)
     return errno == EACCES && resolve == 0 ? success({}, std::move(place)) : failure();
@@ -121,12 +121,11 @@ Message answer(Message& message, std::optional<WorkerProcess>& parser, FileReade
   }
   if (request.errand == Request::parse_as_reader) return parse_as(reader, message);
   if (request.errand == Request::parse) return have_parsed(message, parser);
-  if (request.errand == Request::find)
-    return find_regular_file(message.file.get(), &message.bytes[sizeof(request)], request.resolve);
-  struct statfs filesystem {};
-  if (fstatfs(message.file.get(), &filesystem) != 0) return failure();
-  const std::int64_t type = filesystem.f_type;
-  return success(as_bytes(&type, sizeof(type)));
+  if (request.errand != Request::filesystem) return find_place(message);
+  struct statfs status {};
+  if (fstatfs(message.file.get(), &status) != 0) return failure();
+  const FileInspector::Filesystem filesystem{status.f_type, (status.f_flags & ST_RDONLY) != 0};
+  return success(as_bytes(&filesystem, sizeof(filesystem)));
 }
 
 void serve_as_opener(const Channel& collector) {
@@ -138,35 +137,44 @@ void serve_as_opener(const Channel& collector) {
   }
 }
 
+std::string mount_namespace_path(Tid tid) { return fmt::format("/proc/{}/ns/mnt", tid); }
+
 Fd file_of(std::optional<Message> reply) { return reply ? std::move(reply->file) : Fd(); }
 
 }  // namespace
 
 FileInspector::FileInspector() : opener_(std::make_unique<WorkerProcess>(serve_as_opener)) {}
 
-FileInspector::~FileInspector() {
-  for (auto& [route, trouble] : troubles_) {
-    if (trouble.stuck) trouble.stuck->abandon();
-  }
+Fd FileInspector::find(const std::string& mount_namespace, std::uint64_t resolve, int root, const std::string& path,
+                       std::uint64_t device, bool by_path) {
+  return file_of(ask(encode({.resolve = resolve}, mount_namespace + '\0' + path), root, device, by_path));
 }
 
-Fd FileInspector::find(const std::string& path, std::uint64_t device) {
-  return file_of(ask(encode({}, path), -1, {device, true}));
-}
+Fd FileInspector::find(const std::string& path, std::uint64_t device) { return find({}, 0, -1, path, device, true); }
 
 Fd FileInspector::find_mapped(Tid tid, Address start, Address end, std::uint64_t device) {
   const std::string path = fmt::format("/proc/{}/map_files/{:x}-{:x}", tid, number(start), number(end));
-  return file_of(ask(encode({}, path), -1, {device, false}));
+  return find(mount_namespace_path(tid), 0, -1, path, device, false);
 }
 
-Fd FileInspector::find_in(int root, const std::string& path, std::uint64_t device) {
+Fd FileInspector::find_in(int root, int mount_namespace, const std::string& path, std::uint64_t device) {
   const std::uint64_t resolve = RESOLVE_NO_SYMLINKS | (root >= 0 ? RESOLVE_IN_ROOT : 0);
-  return file_of(ask(encode({.resolve = resolve}, path), root, {device, true}));
+  return find(fmt::format("/proc/{}/fd/{}", getpid(), mount_namespace), resolve, root, path, device, true);
 }
 
-std::int64_t FileInspector::filesystem_type(int place, std::uint64_t device) {
-  const auto reply = ask(encode({Request::filesystem_type}), place, {device, false});
-  return reply ? read_at<std::int64_t>(reply->bytes, 0).value_or(0) : 0;
+Fd FileInspector::find_root(Pid pid) {
+  const std::string paths = mount_namespace_path(leader_of(pid)) + '\0' + fmt::format("/proc/{}/root", pid);
+  return file_of(ask(encode({Request::find_folder}, paths), -1, 0));
+}
+
+FileInspector::Filesystem FileInspector::filesystem_of(int place, std::uint64_t device) {
+  // Until it has answered, it may be anyone's.
+  patience_.set_served_by_user(device, true);
+  const auto reply = ask(encode({Request::filesystem}), place, device);
+  const Filesystem found = reply ? read_at<Filesystem>(reply->bytes, 0).value_or(Filesystem{}) : Filesystem{};
+  // An overlay can lie on FUSE.
+  patience_.set_served_by_user(device, !reply || found.type == FUSE_SUPER_MAGIC || found.type == OVERLAYFS_SUPER_MAGIC);
+  return found;
 }
 
 std::optional<std::string> FileInspector::parse(Parser parser, int place, std::uint64_t device, std::uint64_t offset) {
@@ -177,11 +185,11 @@ std::optional<std::string> FileInspector::parse(Parser parser, int place, std::u
     const std::string_view bytes = as_bytes(ids.data(), std::min(ids.size(), most_ids) * sizeof(gid_t));
     const int space = reader->user_namespace ? reader->user_namespace->get() : -1;
     const Request request{.errand = Request::parse_as_reader, .parser = parser, .offset = offset};
-    if (ask(encode({Request::choose_reader}, bytes), space, {device, false})) {
-      if (auto reply = ask(encode(request), place, {device, false})) return std::move(reply->bytes);
+    if (ask(encode({Request::choose_reader}, bytes), space, device)) {
+      if (auto reply = ask(encode(request), place, device)) return std::move(reply->bytes);
     }
   }
-  auto reply = ask(encode({.errand = Request::parse, .parser = parser, .offset = offset}), place, {device, false});
+  auto reply = ask(encode({.errand = Request::parse, .parser = parser, .offset = offset}), place, device);
   return reply ? std::optional(std::move(reply->bytes)) : std::nullopt;
 }
 
@@ -195,46 +203,24 @@ std::shared_ptr<const FileReader> FileInspector::reader_for(std::uint64_t device
   return known != readers_.end() ? known->second.lock() : nullptr;
 }
 
-bool FileInspector::is_shunned(Route route) {
-  const Time now = Clock::now();
-  for (auto& [other, trouble] : troubles_) {
-    if (trouble.stuck && trouble.stuck->channel().ready_within({})) trouble.stuck.reset();
-  }
-  std::erase_if(troubles_, [&](const auto& each) { return !each.second.stuck && now - each.second.last_slow > 60s; });
-  const auto is_stuck = [](const auto& each) { return each.second.stuck != nullptr; };
-  if (std::ranges::count_if(troubles_, is_stuck) >= most_stuck) return true;
-  const auto known = troubles_.find(route);
-  return known != troubles_.end() && (is_stuck(*known) || now < known->second.shunned_until);
-}
-
-void FileInspector::note_wait(Route route, Duration waited) {
-  if (waited < slow_call) return;
-  Trouble& trouble = troubles_[route];
-  trouble.last_slow = Clock::now();
-  // Any more is time for which we were stopped.
-  trouble.waited += std::min(waited, patience);
-  if (trouble.waited < slow_allowance) return;
-  trouble.waited = {};
-  trouble.shunned_until = trouble.last_slow + shunning_time;
-}
-
-std::optional<Message> FileInspector::ask(const std::string& request, int file, Route route) {
+std::optional<Message> FileInspector::ask(const std::string& request, int file, std::uint64_t device, bool by_path) {
   const auto fail = [](int error) {
     errno = error;
     return std::nullopt;
   };
-  if (is_shunned(route)) return fail(ETIMEDOUT);
+  const Patience::Route route{user_, device, by_path};
+  const Duration limit = patience_.limit_for(route, Clock::now());
+  if (limit == Duration{}) return fail(ETIMEDOUT);
   if (!opener_ || !opener_->channel().send(request, file)) {
     opener_ = std::make_unique<WorkerProcess>(serve_as_opener);
     if (!opener_->channel().send(request, file)) return fail(ECHILD);
   }
   const Time asked = Clock::now();
-  const bool answered = opener_->channel().ready_within(patience);
-  note_wait(route, Clock::now() - asked);
-  if (!answered) {
-    troubles_[route].stuck = std::move(opener_);
+  if (!opener_->channel().ready_within(limit)) {
+    patience_.note_hang(route, limit, Clock::now(), std::move(opener_));
     return fail(ETIMEDOUT);
   }
+  patience_.note_answer(route, Clock::now() - asked, Clock::now());
   auto reply = opener_->channel().receive();
   if (!reply) return fail(ECHILD);
   if (reply->bytes[0] != 0) return fail(static_cast<unsigned char>(reply->bytes[0]));

@@ -7,29 +7,35 @@
 #include <memory>
 
 #include "base/file_reader.h"
-#include "capture/code/worker_process.h"
+#include "capture/code/patience.h"
 
 namespace tracegpu {
 
-// One thread owns it. A call waits two seconds at most. `device` names the filesystem that it may wait on: one that has
-// hung, or is very slow, is left alone for a while, and calls on it fail at once. A call that fails sets errno, to
-// ETIMEDOUT in those cases.
+// One thread owns it. A call waits two seconds at most. `device` names the filesystem that it may wait on, which
+// `Patience` may have given up on. A call that fails sets errno, to ETIMEDOUT in those cases.
 class FileInspector {
  public:
   // Runs in the child with no privileges, on a descriptor that is open for reading.
   using Parser = std::string (*)(int fd);
 
   FileInspector();
-  ~FileInspector();
 
-  // Each gives the place of a regular file. None opens a device or waits for a FIFO.
+  // The time that the next calls take is charged to this user.
+  void work_for(std::uint32_t user) { user_ = user; }
+
+  // Each gives the place of a regular file. None opens a device or waits for a FIFO, and none makes a mount busy.
   Fd find(const std::string& path, std::uint64_t device);
   Fd find_mapped(Tid tid, Address start, Address end, std::uint64_t device);
-  // Follows no symbolic link. `root` stands for "/", unless it is -1.
-  Fd find_in(int root, const std::string& path, std::uint64_t device);
+  // Follows no symbolic link. `root` stands for "/", and is in `mount_namespace`. Each is -1 for our own.
+  Fd find_in(int root, int mount_namespace, const std::string& path, std::uint64_t device);
+  // The place of a process's root.
+  Fd find_root(Pid pid);
 
-  // As statfs gives it, or 0.
-  std::int64_t filesystem_type(int place, std::uint64_t device);
+  struct Filesystem {
+    std::int64_t type = 0;  // as statfs gives it
+    bool is_read_only = false;
+  };
+  Filesystem filesystem_of(int place, std::uint64_t device);
   // From now on, and for as long as `reader` lives, the files of this filesystem are parsed as that user first.
   void read_as(std::uint64_t device, const std::shared_ptr<const FileReader>& reader);
   std::shared_ptr<const FileReader> reader_for(std::uint64_t device) const;
@@ -37,22 +43,13 @@ class FileInspector {
   std::optional<std::string> parse(Parser parser, int place, std::uint64_t device, std::uint64_t offset = 0);
 
  private:
-  // A path may lead through other filesystems, so a hang on the way is not held against the files themselves.
-  using Route = std::pair<std::uint64_t, bool>;
-
-  struct Trouble {
-    std::unique_ptr<WorkerProcess> stuck;  // kept, to learn when the filesystem is back
-    Duration waited{};                     // in slow calls
-    Time last_slow;
-    Time shunned_until;
-  };
-
-  bool is_shunned(Route route);
-  void note_wait(Route route, Duration waited);
-  std::optional<Message> ask(const std::string& request, int file, Route route);
+  Fd find(const std::string& mount_namespace, std::uint64_t resolve, int root, const std::string& path,
+          std::uint64_t device, bool by_path);
+  std::optional<Message> ask(const std::string& request, int file, std::uint64_t device, bool by_path = false);
 
   std::unique_ptr<WorkerProcess> opener_;
-  std::map<Route, Trouble> troubles_;
+  Patience patience_;
+  std::uint32_t user_ = 0;
   std::map<std::uint64_t, std::weak_ptr<const FileReader>> readers_;
 };
 

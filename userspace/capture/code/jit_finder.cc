@@ -33,7 +33,7 @@ std::uint64_t JitFinder::distance_to_list(const Captured& captured, const Mappin
   if (inspected_.size() >= 1024) inspected_.clear();
   const std::array key{captured.device, mapping.inode, static_cast<std::uint64_t>(captured.file->stamp.modified_ns)};
   if (const auto known = inspected_.find(key); known != inspected_.end()) return known->second;
-  const auto held = captured.file->descriptor.lock();
+  const auto& held = captured.place;
   const auto answer = held ? inspector_.parse(find_jit_descriptor, held->get(), captured.device) : std::nullopt;
   return answer ? inspected_[key] = read_at<std::uint64_t>(*answer, 0).value_or(0) : 0;
 }

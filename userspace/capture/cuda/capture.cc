@@ -1,36 +1,16 @@
 #include "capture/cuda/capture.h"
 
-#include <fcntl.h>
 #include <fmt/core.h>
-#include <linux/magic.h>
-#include <sys/epoll.h>
 
 #include <algorithm>
-#include <cerrno>
 
-#include "base/error.h"
 #include "base/text.h"
 #include "capture/pace.h"
-#include "capture/proc_files.h"
 #include "timeline/cuda/backlog.h"
 #include "timeline/cuda/codes.h"
 
 namespace tracegpu {
 namespace {
-
-bool is_driver(const Mapping& mapping) {
-  return mapping.protection.find('x') != std::string::npos && base_name(mapping.path).starts_with("libcuda.so");
-}
-
-// A wheel's copy may have a hash in its name, as in libcudart-d0da41ae.so.11.0.
-bool is_runtime(const Mapping& mapping) {
-  return mapping.protection.find('x') != std::string::npos && base_name(mapping.path).starts_with("libcudart");
-}
-
-bool is_segment(const Mapping& mapping) {
-  constexpr std::string_view memfd = "/memfd:";
-  return mapping.path.starts_with(memfd) && mapping.path.substr(memfd.size()).starts_with(cupti::segment_name);
-}
 
 // The injected library's message to us is no part of the job.
 bool carries_segment(const Event& event) {
@@ -41,78 +21,25 @@ bool carries_segment(const Event& event) {
   return end != nullptr && end->files.size() == 1 && end->files[0].name == name;
 }
 
-// This reaches the very file, in any container and after it was deleted.
-Fd find_mapped(FileInspector& inspector, const Captured& captured, Range range) {
-  Fd file = inspector.find_mapped(captured.event.tid, range.start, range.end, captured.device);
-  if (file) return file;
-  return inspector.find_mapped(leader_of(captured.event.pid), range.start, range.end, captured.device);
-}
-
-// The loader maps a library's whole span first, and then maps its later segments over parts of that. Where code is the
-// first segment, as in libcudart, the range that was reported is gone by now, and what remains of it is in /proc.
-Fd find_library(FileInspector& inspector, const Captured& captured, const Mapping& mapping) {
-  if (Fd file = find_mapped(inspector, captured, mapping.range); file || errno != ENOENT) return file;
-  std::vector<Captured> present;
-  read_mappings({.pid = static_cast<__u32>(captured.event.pid), .tid = static_cast<__u32>(captured.event.tid)}, {},
-                present);
-  for (const Captured& each : present) {
-    const auto& part = std::get<Mapping>(each.event.what);
-    if (part.inode != mapping.inode || part.range.start < mapping.range.start || part.range.end > mapping.range.end)
-      continue;
-    if (Fd file = find_mapped(inspector, captured, part.range)) return file;
-  }
-  return {};
-}
-
-// Any file can have a segment's name. One in memory is safe to open.
-Fd open_segment(FileInspector& inspector, const Captured& captured, Range range) {
-  const Fd place = find_mapped(inspector, captured, range);
-  if (!place || inspector.filesystem_type(place.get(), captured.device) != TMPFS_MAGIC) return {};
-  return open_file(fmt::format("/proc/self/fd/{}", place.get()), O_RDONLY | O_NONBLOCK);
-}
-
 }  // namespace
 
 CudaCapture::CudaCapture(CudaOptions options, const KernelPrograms& programs, const Features& features,
-                         FileInspector& inspector, int wakeups, std::vector<Captured>& pending)
+                         FileInspector& inspector, Uprobes& uprobes, int wakeups, std::vector<Captured>& pending)
     : options_(std::move(options)),
       programs_(programs),
-      features_(features),
-      inspector_(inspector),
-      wakeups_(wakeups),
-      pending_(pending) {
-  if (options_.xids_from_start) xids_.emplace();
+      pending_(pending),
+      libraries_(options_, programs, features, inspector, uprobes, wakeups, pending),
+      nccl_(programs, features, inspector, uprobes) {
+  if (options_.xids_from_start || libraries_.has_met_any()) xids_.emplace();
   if (!options_.socket.empty()) socket_.emplace(options_.socket);
-  if (!options_.library.empty()) launched_ = probe(inspector_.find(options_.library, 0), 0);
-}
-
-CudaCapture::Driver CudaCapture::probe(Fd file, std::uint64_t inode, std::uint64_t device) {
-  if (!xids_) xids_.emplace();
-  if (options_.mode == CudaMode::cupti) return {};
-  try {
-    if (!probes_ && probes_failure_.empty()) {
-      probes_.emplace(programs_, features_, options_.hot_probes, pending_);
-      epoll_event interest{.events = EPOLLIN | EPOLLET};
-      epoll_ctl(wakeups_, EPOLL_CTL_ADD, probes_->wakeup_fd(), &interest);
-    }
-    if (!probes_) return {nullptr, probes_failure_};
-    // The process may have ended already.
-    if (auto known = file ? nullptr : probes_->find(inode)) return {std::move(known), {}};
-    return {probes_->probe(inspector_, std::move(file), device), {}};
-  } catch (const Error& error) {
-    if (!probes_) probes_failure_ = error.what();
-    return {nullptr, error.what()};
-  }
 }
 
 void CudaCapture::discover(const Captured& captured, const Mapping& mapping) {
   const Event& event = captured.event;
-  if (is_segment(mapping) && options_.mode != CudaMode::uprobes && programs_.traces(event.pid)) {
-    adopt(event.pid, open_segment(inspector_, captured, mapping.range).get(), event.time);
-  } else if ((is_driver(mapping) || is_runtime(mapping)) && !discovered_.contains({event.pid, mapping.inode}) &&
-             programs_.traces(event.pid)) {
-    discovered_[{event.pid, mapping.inode}] =
-        probe(find_library(inspector_, captured, mapping), mapping.inode, captured.device);
+  if (is_cupti_segment(mapping) && options_.mode != CudaMode::uprobes && programs_.traces(event.pid)) {
+    adopt(event.pid, libraries_.open_segment(captured, mapping.range).get(), event.time);
+  } else if ((is_cuda_driver(mapping) || is_cuda_runtime(mapping)) && programs_.traces(event.pid)) {
+    libraries_.discover(captured, mapping);
   }
 }
 
@@ -148,7 +75,7 @@ const CuptiSegment* CudaCapture::segment_with_logs(Pid pid, const Job& job, Time
 void CudaCapture::on_cupti_stopped(Pid pid) {
   const auto job = jobs_.find(pid);
   if (job != jobs_.end() && options_.hot_probes && job->second.driver.library)
-    probes_->follow(pid, job->second.driver.library);
+    probes()->follow(pid, job->second.driver.library);
 }
 
 bool CudaCapture::drain(Time now, bool last) {
@@ -179,21 +106,22 @@ bool CudaCapture::drain(Time now, bool last) {
     injected.overrun = injected.overrun || lost > 0;
     const cupti::Status status = injected.segment->status();
     if (status == cupti::Status::stopped && !std::exchange(injected.handed_to_uprobes, true)) on_cupti_stopped(pid);
-    if (!probes_ || status != cupti::Status::subscribed) continue;
+    if (probes() == nullptr || status != cupti::Status::subscribed) continue;
     // Its calls would hit the probes for nothing.
-    probes_->unfollow(pid);
-    probes_->narrow();
+    probes()->unfollow(pid);
+    probes()->narrow();
   }
-  const bool awaits_a_stack = probes_ && awaits_a_return_probe(now);
-  const bool whole = (!probes_ || drain_probes()) && !awaits_a_stack;
+  const bool is_early = probes() != nullptr && awaits_a_stack(now);
+  const bool whole = (probes() == nullptr || drain_probes()) && !is_early;
+  if (!xids_ && libraries_.has_met_any()) xids_.emplace();
   if (xids_) xids_->drain(now, pending_);
   if (xids_ && last) xids_->flush(now, pending_);
   return whole;
 }
 
-// CUPTI tells of a call before the call returns, and its stack comes only from the return probe. The thread may be off
-// the CPU between the two for longer than events are held.
-bool CudaCapture::awaits_a_return_probe(Time now) const {
+// CUPTI tells of a call before the call returns, and its stack comes only from the probe at its end. The thread may be
+// off the CPU between the two for longer than events are held.
+bool CudaCapture::awaits_a_stack(Time now) const {
   std::map<std::pair<Pid, Tid>, Time> last_calls;
   for (const Captured& captured : pending_) {
     const Event& event = captured.event;
@@ -203,13 +131,13 @@ bool CudaCapture::awaits_a_return_probe(Time now) const {
       last_calls[{event.pid, our_tid(captured, job->second)}] = call->began;
   }
   return std::ranges::any_of(last_calls, [&](const auto& last) {
-    return probes_->replaced_return(last.first.first, last.first.second, last.second).has_value();
+    return probes()->is_in_call_since(last.first.first, last.first.second, last.second);
   });
 }
 
 bool CudaCapture::drain_probes() {
   const std::size_t first = pending_.size();
-  const bool whole = probes_->drain();
+  const bool whole = probes()->drain();
   std::erase_if(with_stacks_, [&](const auto& entry) { return entry.first.second < observed_; });
   for (std::size_t i = first; i < pending_.size(); i++) {
     const Event& event = pending_[i].event;
@@ -227,48 +155,35 @@ void CudaCapture::borrow_stack(CudaCall& call) const {
   if (probed.tid == call.tid && probed.name == call.name && probed.began <= call.began) call.stack = probed.stack;
 }
 
-std::vector<ReplacedReturn> CudaCapture::replaced_returns(Pid pid, Tid tid, Time copied) const {
-  std::vector<ReplacedReturn> all;
-  for (const auto& replaced :
-       {probes_ ? probes_->replaced_return(pid, tid, copied) : std::nullopt, nccl_.replaced_return(pid, tid, copied)}) {
-    if (replaced) all.push_back(*replaced);
-  }
-  return all;
-}
-
 Lost CudaCapture::take_losses() {
-  return {lost_cuda_calls, lost_in_segments_ + nccl_.lost() + (probes_ ? probes_->lost() : 0),
+  return {lost_cuda_calls, lost_in_segments_ + nccl_.lost() + (probes() != nullptr ? probes()->lost() : 0),
           std::exchange(loss_shares_, {})};
 }
 
 void CudaCapture::follow(Pid pid, Job& job, Time since) {
   if (!options_.hot_probes || !job.driver.library || subscribed_segment(pid, Time::max()) != nullptr) return;
-  if (probes_->follow(pid, job.driver.library) || !job.gaps.empty()) return;
+  if (probes()->follow(pid, job.driver.library) || !job.gaps.empty()) return;
   job.gaps.push_back(fmt::format("launches, copies and events were not seen for its first {} with the driver",
                                  format_duration(Clock::now() - since)));
 }
 
-// One round can hold two mappings of a library, as /proc showed it and after an exec. The first takes what was
-// discovered.
-CudaCapture::Driver CudaCapture::take_discovered(const Captured& captured, const Mapping& mapping) {
-  if (auto found = discovered_.extract({captured.event.pid, mapping.inode})) return std::move(found.mapped());
-  return probe(find_library(inspector_, captured, mapping), mapping.inode, captured.device);
-}
-
-void CudaCapture::on_runtime_mapped(Job& job, const Captured& captured, const Mapping& mapping) {
-  auto library = take_discovered(captured, mapping).library;
-  if (library && std::ranges::count(job.runtimes, library) == 0) job.runtimes.push_back(std::move(library));
+// A probe holds its file, so it must not outlast the mapping.
+void CudaCapture::release_unloaded(Pid pid, Job& job, Range gone) {
+  std::erase_if(job.runtimes, [&](const auto& each) { return gone.contains(each.first); });
+  if (!job.driver.library || !gone.contains(job.driver_code)) return;
+  probes()->unfollow(pid);
+  job.driver.library.reset();
 }
 
 void CudaCapture::on_driver_mapped(Job& job, const Captured& captured, const Mapping& mapping) {
   const Event& event = captured.event;
-  if (job.driver.library) {
-    discovered_.erase({event.pid, mapping.inode});
-    return;
-  }
+  CudaLibraryFinder::Found found = libraries_.take(captured, mapping);
+  if (job.driver.library) return;
   job.path = mapping.path;
-  job.driver = take_discovered(captured, mapping);
-  if (!job.driver.library) return;
+  job.driver = std::move(found);
+  job.driver_code = mapping.range.start;
+  job.was_probed = job.driver.library != nullptr;
+  if (!job.was_probed) return;
   const Duration late = CudaProbes::probed_since(*job.driver.library) - event.time;
   if (mapping.older_than_trace) {
     job.gaps = {"calls before the trace were not seen"};
@@ -279,8 +194,10 @@ void CudaCapture::on_driver_mapped(Job& job, const Captured& captured, const Map
   if (!options_.hot_probes && !CudaProbes::has_error_log(*job.driver.library))
     job.gaps.emplace_back(
         "this driver has no error log to probe, so most errors are seen only if the job asks for their text");
-  if (!probes_->probes_returns())
-    job.gaps.emplace_back("results and new handles are unknown: on this kernel a return probe could kill the job");
+  if (!CudaProbes::sees_results(*job.driver.library))
+    job.gaps.emplace_back(
+        "results and new handles are unknown where this driver has no safe place to probe the end of a call; --cuda "
+        "cupti sees them");
   follow(event.pid, job, event.time);
 }
 
@@ -289,12 +206,14 @@ void CudaCapture::on_fork(const Event& event, const Forked& forked) {
   if (const auto parent = jobs_.find(event.pid); parent != jobs_.end() && !forked.shares_memory) {
     child.path = parent->second.path;
     child.driver = parent->second.driver;
+    child.driver_code = parent->second.driver_code;
+    child.was_probed = parent->second.was_probed;
     child.runtimes = parent->second.runtimes;
     child.why_no_cupti = parent->second.why_no_cupti;
     // The child of a subscriber goes on with its callbacks.
     if (subscribed_segment(event.pid, event.time) != nullptr) {
       child.told = parent->second.told;
-    } else if (options_.hot_probes && child.driver.library && probes_->following_is_dear()) {
+    } else if (options_.hot_probes && child.driver.library && probes()->following_is_dear()) {
       child.gaps = parent->second.gaps;
       child.gaps.emplace_back("launches, copies and events were not seen until its first lifecycle call");
       child.follow_at_first_call = true;
@@ -310,7 +229,7 @@ void CudaCapture::on_fork(const Event& event, const Forked& forked) {
 void CudaCapture::end_program(Pid pid, Time time) {
   for (auto [next, end] = injected_.equal_range(pid); next != end;)
     next = next->second.found <= time ? injected_.erase(next) : std::next(next);
-  if (probes_) probes_->unfollow(pid);
+  if (probes() != nullptr) probes()->unfollow(pid);
 }
 
 // The injected library knows a thread by its number in the job's own pid namespace, and by its thread pointer.
@@ -360,7 +279,7 @@ void CudaCapture::tell_recorder(Pid pid, Job& job, Time time, std::vector<Event>
   } else {
     if (options_.mode == CudaMode::uprobes) recorder.why = "--cuda uprobes was given";
     if (!job.driver.failure.empty()) recorder.why += ", and " + job.driver.failure;
-    recorder.name = job.driver.library ? "uprobes" : "";
+    recorder.name = job.was_probed ? "uprobes" : "";
     recorder.gaps = job.gaps;
     if (injected != nullptr && injected->segment->status() == cupti::Status::stopped)
       recorder.gaps.emplace_back("launches, copies and events from before uprobes took over are not on record");
@@ -373,9 +292,9 @@ void CudaCapture::tell_recorder(Pid pid, Job& job, Time time, std::vector<Event>
 void CudaCapture::add_logs(Pid pid, const Job& job, Tid only, Time time, std::vector<Event>& events, bool with_work) {
   const CuptiSegment* segment = segment_with_logs(pid, job, time);
   if (segment == nullptr) {
-    if (!probes_) return;
-    for (const Tid tid : only == Tid{} ? probes_->threads_of(pid) : std::vector{only}) {
-      if (auto seen = probes_->read_log(pid, tid, with_work)) events.push_back({time, pid, tid, std::move(*seen)});
+    if (probes() == nullptr) return;
+    for (const Tid tid : only == Tid{} ? probes()->threads_of(pid) : std::vector{only}) {
+      if (auto seen = probes()->read_log(pid, tid, with_work)) events.push_back({time, pid, tid, std::move(*seen)});
     }
     return;
   }
@@ -395,7 +314,7 @@ void CudaCapture::add_logs(Pid pid, const Job& job, Tid only, Time time, std::ve
 
 void CudaCapture::add_backlog(Pid pid, const Job& job, Time time, std::vector<Event>& events) {
   // Unless waits are seen to succeed, all work would look unfinished.
-  const bool sees_waits = options_.hot_probes && job.driver.library && probes_->probes_returns();
+  const bool sees_waits = options_.hot_probes && job.driver.library && CudaProbes::sees_results(*job.driver.library);
   if (!sees_waits && segment_with_logs(pid, job, time) == nullptr) return;
   const Time seen = Clock::now();
   std::vector<Event> read;
@@ -445,32 +364,31 @@ bool CudaCapture::observe(Captured& captured, std::vector<Event>& events) {
     std::vector<Event> others;
     add_logs(event.pid, job, Tid{}, event.time, others, !is_repeat);
     std::ranges::copy_if(others, std::back_inserter(events), [&](const Event& e) { return e.tid != event.tid; });
-  } else if (const auto* mapping = std::get_if<Mapping>(&event.what); mapping != nullptr && is_driver(*mapping)) {
+  } else if (const auto* mapping = std::get_if<Mapping>(&event.what); mapping != nullptr && is_cuda_driver(*mapping)) {
     on_driver_mapped(job, captured, *mapping);
     tell_recorder(event.pid, job, event.time, events);
-  } else if (mapping != nullptr && is_runtime(*mapping)) {
-    on_runtime_mapped(job, captured, *mapping);
+  } else if (mapping != nullptr && is_cuda_runtime(*mapping)) {
+    job.runtimes[mapping->range.start] = libraries_.take(captured, *mapping).library;
   } else if (const auto* started = std::get_if<ThreadStarted>(&event.what); started != nullptr && job.contained) {
     job.threads[started->origin.thread_pointer] = {event.tid, started->origin.started};
-  } else if (std::holds_alternative<ThreadSeen>(event.what) && captured.stack) {
-    for (const ReplacedReturn& replaced : replaced_returns(event.pid, event.tid, event.time))
-      replaced.restore_in(*captured.stack);
+  } else if (std::holds_alternative<Unmapped>(event.what)) {
+    release_unloaded(event.pid, job, range_let_go(event));
   } else if (std::holds_alternative<MemoryCleared>(event.what)) {
     end_program(event.pid, event.time);
     job = {.contained = job.contained};
   } else if (std::holds_alternative<ThreadExited>(event.what)) {
     add_logs(event.pid, job, event.tid, event.time, events);
-    if (probes_) probes_->erase_log(event.pid, event.tid);
+    if (probes() != nullptr) probes()->erase_log(event.pid, event.tid);
   } else if (std::holds_alternative<ProcessExited>(event.what)) {
     tell_recorder(event.pid, job, event.time, events);
     add_logs(event.pid, job, event.tid, event.time, events);
-    if (probes_) {
+    if (probes() != nullptr) {
       // A thread whose exit was lost has left its log.
-      for (const Tid tid : job.path.empty() ? std::vector{event.tid} : probes_->threads_of(event.pid))
-        probes_->erase_log(event.pid, tid);
+      for (const Tid tid : job.path.empty() ? std::vector{event.tid} : probes()->threads_of(event.pid))
+        probes()->erase_log(event.pid, tid);
     }
     end_program(event.pid, event.time);
-    std::erase_if(discovered_, [&](const auto& each) { return each.first.first == event.pid; });
+    libraries_.forget(event.pid);
     jobs_.erase(entry);
   }
   return true;

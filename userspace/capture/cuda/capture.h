@@ -4,9 +4,8 @@
 #include <unordered_map>
 
 #include "capture/cuda/cupti_segment.h"
+#include "capture/cuda/library_finder.h"
 #include "capture/cuda/nccl_capture.h"
-#include "capture/cuda/options.h"
-#include "capture/cuda/probes.h"
 #include "capture/cuda/segment_socket.h"
 #include "capture/cuda/xid_log.h"
 
@@ -18,7 +17,7 @@ class CudaCapture {
  public:
   // `wakeups` is the collector's epoll set, and `pending` its events that are not yet in order.
   CudaCapture(CudaOptions options, const KernelPrograms& programs, const Features& features, FileInspector& inspector,
-              int wakeups, std::vector<Captured>& pending);
+              Uprobes& uprobes, int wakeups, std::vector<Captured>& pending);
 
   // Takes on the libraries and segments among the pending mappings, and adds what the recorders have announced.
   // False if a record that is still being written has kept some of the earlier ones back, or is about to be written.
@@ -29,15 +28,9 @@ class CudaCapture {
   void look(Time time, std::vector<Event>& events);
   // Adds the logs of the threads and communicators of the processes that are still running, and the GPU's backlog.
   void finish(std::vector<Event>& events);
-  std::vector<ReplacedReturn> replaced_returns(Pid pid, Tid tid, Time copied) const;
   Lost take_losses();
 
  private:
-  struct Driver {
-    std::shared_ptr<CudaProbes::Library> library;
-    std::string failure;  // why it is not probed
-  };
-
   struct Injected {
     std::unique_ptr<CuptiSegment> segment;
     Time found;
@@ -54,30 +47,32 @@ class CudaCapture {
     bool contained = false;                  // in a pid namespace of its own, so its tids are not ours
     std::map<Address, KnownThread> threads;  // by thread pointer, if it is contained
     std::string path;                        // of its libcuda
-    Driver driver;
-    std::vector<std::shared_ptr<CudaProbes::Library>> runtimes;  // its copies of libcudart
-    std::string why_no_cupti;                                    // as its injected library, or its parent's, has said
-    std::vector<std::string> gaps;                               // in what uprobes have seen
+    CudaLibraryFinder::Found driver;
+    Address driver_code{};
+    bool was_probed = false;  // its libcuda, which it may have unloaded since
+    std::map<Address, std::shared_ptr<CudaProbes::Library>>
+        runtimes;                   // its copies of libcudart, by where their code is
+    std::string why_no_cupti;       // as its injected library, or its parent's, has said
+    std::vector<std::string> gaps;  // in what uprobes have seen
     bool follow_at_first_call = false;
     std::optional<CudaRecorder> told;
     std::optional<Address> work_read_in;  // the context of the sticky error at which all work logs were last read
     Time work_read_at;
   };
 
-  Driver take_discovered(const Captured& captured, const Mapping& mapping);
-  Driver probe(Fd file, std::uint64_t inode, std::uint64_t device = 0);
+  CudaProbes* probes() const { return libraries_.probes(); }
   void discover(const Captured& captured, const Mapping& mapping);
   void adopt(Pid pid, int fd, Time found);
   CuptiSegment* subscribed_segment(Pid pid, Time time) const;
   const CuptiSegment* segment_with_logs(Pid pid, const Job& job, Time time) const;
 
   void on_driver_mapped(Job& job, const Captured& captured, const Mapping& mapping);
-  void on_runtime_mapped(Job& job, const Captured& captured, const Mapping& mapping);
+  void release_unloaded(Pid pid, Job& job, Range gone);
   void on_cupti_stopped(Pid pid);
   void on_fork(const Event& event, const Forked& forked);
   void follow(Pid pid, Job& job, Time since);
   void end_program(Pid pid, Time time);
-  bool awaits_a_return_probe(Time now) const;
+  bool awaits_a_stack(Time now) const;
   bool drain_probes();
   static Tid our_tid(const Captured& captured, const Job& job);
   bool admit(Captured& captured, const Job& job);
@@ -90,20 +85,14 @@ class CudaCapture {
 
   const CudaOptions options_;
   const KernelPrograms& programs_;
-  const Features& features_;
-  FileInspector& inspector_;
-  const int wakeups_;
   std::vector<Captured>& pending_;
-  std::optional<CudaProbes> probes_;  // ahead of all that holds a library
-  std::string probes_failure_;
-  Driver launched_;
-  std::map<std::pair<Pid, std::uint64_t>, Driver> discovered_;  // by inode, until the mapping's turn comes
+  CudaLibraryFinder libraries_;
   std::optional<SegmentSocket> socket_;
   // A process can start and end between our reading of the ring and of the socket, so these get one more round.
   std::vector<SegmentSocket::Arrival> unknown_senders_;
   std::multimap<Pid, Injected> injected_;
   std::optional<XidLog> xids_;
-  NcclCapture nccl_{programs_, features_, inspector_};
+  NcclCapture nccl_;
   std::unordered_map<Pid, Job> jobs_;
   // Lifecycle probes stay beside CUPTI, which has no stacks. These are theirs, by thread and time of return.
   std::map<std::pair<Tid, Time>, CudaCall> with_stacks_;

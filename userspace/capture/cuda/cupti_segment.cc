@@ -84,10 +84,8 @@ std::string CuptiSegment::failure() const {
       return "the injected library found no libcupti 12 or 13 on the job's library path";
     case cupti::Status::refused:
       return fmt::format("CUPTI refused the subscription ({})", cupti_result_name(load(shared_->head.cupti_result)));
-    case cupti::Status::left_to_python:
-      return "CUPTI is left to the profilers that a Python program may start";
     case cupti::Status::left_to_job:
-      return "CUPTI is left to the program, which has a profiler or a libcupti of its own";
+      return "CUPTI is left to the profilers that the program may start";
     case cupti::Status::stopped:
       return fmt::format("CUPTI shut itself down after a fatal error of its own (number {})",
                          load(shared_->head.cupti_result));

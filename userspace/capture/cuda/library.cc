@@ -3,10 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "base/bytes.h"
-#include "base/error.h"
 #include "capture/arch/cuda_error_log.h"
-#include "capture/arch/x86.h"
 #include "capture/code/elf_file.h"
 #include "probes/cuda_calls.h"
 
@@ -16,12 +13,22 @@ namespace {
 std::string is_elf_as_bytes(int fd) { return ElfFile(fd) ? "yes" : ""; }
 
 // A probe in the wrong place could harm the job, so all of `exports` must lead to the same function.
-std::optional<std::uint64_t> offset_of_error_log(const ElfFile& file, const std::vector<std::uint64_t>& exports) {
+std::optional<std::uint64_t> address_of_error_log(const ElfFile& file, const std::vector<std::uint64_t>& exports) {
   const ImageReader read = [&](std::uint64_t address, std::uint64_t size) { return file.bytes_at(address, size); };
   const auto log = exports.size() > 1 ? find_error_log(read, exports[0]) : std::nullopt;
   if (!log || !std::ranges::all_of(exports, [&](std::uint64_t entry) { return find_error_log(read, entry) == log; }))
     return std::nullopt;
-  return file.offset_of_code(*log);
+  return log;
+}
+
+ProbedFunction function_for(std::uint32_t row, const GElf_Sym& symbol) {
+  if (row >= TG_CUDA_ROW_ERROR_TEXT) return {.address = symbol.st_value, .row = row, .needed_arguments = 1};
+  const tg_cuda_recipe& recipe = probes::cuda_exports[row].recipe;
+  ProbedFunction function{symbol.st_value, symbol.st_size, row, 0, tg_cuda_only_queues(recipe.verb) == 0};
+  for (const tg_cuda_argument& argument : recipe.arguments) {
+    if (argument.reading != TG_READ_NONE) function.needed_arguments |= 1U << argument.position;
+  }
+  return function;
 }
 
 std::string probe_sites_as_bytes(int fd) { return sites_as_bytes(find_probe_sites(fd)); }
@@ -43,24 +50,11 @@ std::string parse_file(FileInspector& inspector, FileInspector::Parser parser, c
 
 }  // namespace
 
-std::string sites_as_bytes(const std::vector<ProbeSite>& sites) {
-  return std::string(as_bytes(sites.data(), sites.size() * sizeof(ProbeSite)));
-}
-
-std::vector<ProbeSite> parse_sites(FileInspector& inspector, FileInspector::Parser parser, int place,
-                                   std::uint64_t device) {
-  const auto bytes = inspector.parse(parser, place, device);
-  if (!bytes) throw Error(ExitStatus::cannot_trace, "the library could not be read: " + inspection_failure());
-  std::vector<ProbeSite> sites;
-  while (const auto site = read_at<ProbeSite>(*bytes, sites.size() * sizeof(ProbeSite))) sites.push_back(*site);
-  return sites;
-}
-
 bool is_probe_row(std::uint32_t row) {
   return row < probes::cuda_export_count || (row >= TG_CUDA_ROW_OTHER_CALL && row < TG_CUDA_MAX_ROWS);
 }
 
-std::vector<ProbeSite> find_probe_sites(int fd) {
+ProbeSites find_probe_sites(int fd) {
   constexpr std::string_view ways_to_error_log[] = {"cuLaunchKernel", "cuStreamSynchronize", "cuMemAlloc_v2"};
   std::map<std::string_view, std::uint32_t> wanted;
   for (std::uint32_t row = 0; row < probes::cuda_export_count; row++) wanted[probes::cuda_exports[row].symbol] = row;
@@ -68,26 +62,22 @@ std::vector<ProbeSite> find_probe_sites(int fd) {
     wanted[probes::error_text_exports[row - TG_CUDA_ROW_ERROR_TEXT]] = row;
 
   const ElfFile file(fd);
-  std::map<std::uint64_t, std::uint32_t> rows;  // two names of one function get one probe
+  std::vector<ProbedFunction> functions;
   std::vector<std::uint64_t> entries;
   file.for_each_export([&](std::string_view name, const GElf_Sym& symbol) {
     const auto row = wanted.find(name);
-    const bool is_wanted = row != wanted.end() && GELF_ST_TYPE(symbol.st_info) == STT_FUNC;
-    const auto offset = is_wanted ? file.offset_of_code(symbol.st_value) : std::nullopt;
-    if (!offset) return;
-    rows.emplace(*offset + arch::cheapest_probe_offset(file.bytes_at(symbol.st_value, 32)), row->second);
+    if (row == wanted.end() || GELF_ST_TYPE(symbol.st_info) != STT_FUNC) return;
+    functions.push_back(function_for(row->second, symbol));
     if (std::ranges::count(ways_to_error_log, name) > 0) entries.push_back(symbol.st_value);
     wanted.erase(row);
   });
-  if (const auto log = offset_of_error_log(file, entries)) rows.emplace(*log, TG_CUDA_ROW_OTHER_CALL);
-  std::vector<ProbeSite> sites;
-  sites.reserve(rows.size());
-  for (const auto& [offset, row] : rows) sites.push_back({offset, row});
-  return sites;
+  if (const auto log = address_of_error_log(file, entries))
+    functions.push_back({.address = *log, .row = TG_CUDA_ROW_OTHER_CALL, .needed_arguments = 0b1100});
+  return sites_of(file, functions);
 }
 
-std::vector<ProbeSite> find_probe_sites(FileInspector& inspector, int place, std::uint64_t device) {
-  std::vector<ProbeSite> sites = parse_sites(inspector, probe_sites_as_bytes, place, device);
+ProbeSites find_probe_sites(FileInspector& inspector, int place, std::uint64_t device) {
+  ProbeSites sites = parse_sites(inspector, probe_sites_as_bytes, place, device);
   std::erase_if(sites, [](const ProbeSite& site) { return !is_probe_row(site.row); });
   return sites;
 }

@@ -23,10 +23,7 @@ bool begins_to_die(const Event& event) {
 }  // namespace
 
 std::shared_ptr<NcclCapture::Library> NcclCapture::probe(const Captured& captured, const Mapping& mapping) {
-  const FileStamp stamp = captured.file->stamp;
-  // Each overlay mount gives one file another device, and other high bits in its inode number.
-  const FileVersion version{static_cast<std::uint32_t>(mapping.inode), static_cast<std::uint64_t>(stamp.size),
-                            static_cast<std::uint64_t>(stamp.modified_ns)};
+  const FileVersion version{static_cast<std::uint32_t>(mapping.inode), captured.file->stamp};
   std::erase_if(libraries_, [](const auto& each) { return each.second.expired(); });
   if (const auto known = libraries_.find(version); known != libraries_.end()) return known->second.lock();
   if (without_nccl_.contains(version)) return nullptr;
@@ -36,9 +33,9 @@ std::shared_ptr<NcclCapture::Library> NcclCapture::probe(const Captured& capture
     delete gone;
   });
   try {
-    const auto file = captured.file->descriptor.lock();
+    const auto& file = captured.place;
     if (!file) throw Error(ExitStatus::cannot_trace, "the library could not be opened: " + captured.file->why_missing);
-    const std::vector<ProbeSite> sites = find_nccl_sites(inspector_, file->get(), captured.device);
+    ProbeSites sites = find_nccl_sites(inspector_, file->get(), captured.device);
     if (sites.empty()) {
       if (without_nccl_.size() >= most_files_without_nccl) without_nccl_.clear();
       without_nccl_.insert(version);
@@ -46,12 +43,8 @@ std::shared_ptr<NcclCapture::Library> NcclCapture::probe(const Captured& capture
     }
     if (libraries_.size() >= most_nccl_libraries)
       throw Error(ExitStatus::cannot_trace, "too many different copies of the library are in use");
-    if (!uprobes_) {
-      abilities_ = {features_.has(Feature::uprobe_multi) && has_uprobe_multi(),
-                    features_.has(Feature::return_probes) && return_probes_are_safe()};
-      uprobes_.emplace(abilities_.multi);
-    }
-    library->probes.emplace(programs_, *uprobes_, abilities_, file->get(), sites);
+    if (!features_.has(Feature::return_probes)) sites = without_ways_out(std::move(sites));
+    library->probes.emplace(programs_, uprobes_, file->get(), std::move(sites));
     libraries_[version] = library;
   } catch (const Error& error) {
     library->failure = error.what();
@@ -62,7 +55,8 @@ std::shared_ptr<NcclCapture::Library> NcclCapture::probe(const Captured& capture
 void NcclCapture::on_mapping(const Captured& captured, const Mapping& mapping, std::vector<Event>& events) {
   const auto library = probe(captured, mapping);
   const Event& event = captured.event;
-  if (!library || (library->probes && !ranks_[event.pid].libraries.insert(library).second)) return;
+  if (!library || (library->probes && !ranks_[event.pid].libraries.emplace(library, mapping.range.start).second))
+    return;
   events.push_back({event.time, event.pid, event.tid, NcclRecorder{mapping.path, library->failure}});
 }
 
@@ -72,23 +66,18 @@ std::vector<tg_nccl_key> NcclCapture::keys_of(Pid pid, const Library& library) {
   return keys;
 }
 
-void NcclCapture::end_program(Pid pid, const Rank& rank, Time time) {
-  for (const auto& library : rank.libraries) {
+// Lets go of the libraries that the process had in `range`.
+void NcclCapture::release(Pid pid, Rank& rank, Range range, Time time) {
+  std::erase_if(rank.libraries, [&](const auto& entry) {
+    const auto& [library, code] = entry;
+    if (!range.contains(code)) return false;
     for (const tg_nccl_key& key : keys_of(pid, *library)) {
       if (time_from_ns(key.began) <= time) library->probes->erase(key);
     }
     library->probes->forget(pid, time);
-  }
-  ranks_.erase(pid);
-}
-
-std::optional<ReplacedReturn> NcclCapture::replaced_return(Pid pid, Tid tid, Time copied) const {
-  const auto rank = ranks_.find(pid);
-  if (rank == ranks_.end()) return std::nullopt;
-  for (const auto& library : rank->second.libraries) {
-    if (const auto replaced = library->probes->replaced_return(pid, tid, copied)) return replaced;
-  }
-  return std::nullopt;
+    return true;
+  });
+  if (rank.libraries.empty()) ranks_.erase(pid);
 }
 
 std::set<Pid> NcclCapture::observe(const Captured& captured, std::vector<Event>& events) {
@@ -104,13 +93,16 @@ std::set<Pid> NcclCapture::observe(const Captured& captured, std::vector<Event>&
   const bool exits = std::holds_alternative<ProcessExited>(event.what);
   const auto* log = std::get_if<CudaThreadSeen>(&event.what);
   const bool fails = (begins_to_die(event) && !std::exchange(rank.is_dying, true)) || (log != nullptr && log->at_error);
-  const auto has_logs = [&](const auto& library) { return !keys_of(event.pid, *library).empty(); };
+  const auto has_logs = [&](const auto& library) { return !keys_of(event.pid, *library.first).empty(); };
+  const Range gone = range_let_go(event);
+  const bool unloads =
+      std::ranges::any_of(rank.libraries, [&](const auto& each) { return gone.contains(each.second); });
   std::set<Pid> due;
   // The other ranks are read too, because what matters is how they stood at this moment.
-  if ((exits || fails) && std::ranges::any_of(rank.libraries, has_logs)) due = read_all(event.time, events);
+  if ((unloads || fails) && std::ranges::any_of(rank.libraries, has_logs)) due = read_all(event.time, events);
   // By its exit, the logs of its other threads have gone, and with them the waits that show what had finished.
   if (exits) due.erase(event.pid);
-  if (exits || std::holds_alternative<MemoryCleared>(event.what)) end_program(event.pid, rank, event.time);
+  if (unloads) release(event.pid, rank, gone, event.time);
   return due;
 }
 

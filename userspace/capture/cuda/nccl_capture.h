@@ -12,8 +12,8 @@ namespace tracegpu {
 // Part of CudaCapture. Nothing is loaded until an NCCL is found, and no failure here ends the trace.
 class NcclCapture {
  public:
-  NcclCapture(const KernelPrograms& programs, const Features& features, FileInspector& inspector)
-      : programs_(programs), features_(features), inspector_(inspector) {}
+  NcclCapture(const KernelPrograms& programs, const Features& features, FileInspector& inspector, Uprobes& uprobes)
+      : programs_(programs), features_(features), inspector_(inspector), uprobes_(uprobes) {}
 
   // Takes events in time order, and adds to `events` those that belong just before. Like the next two, it returns the
   // processes of which the GPU's progress is now worth reading.
@@ -22,7 +22,6 @@ class NcclCapture {
   std::set<Pid> look(Time time, std::vector<Event>& events);
   // Adds all that has changed.
   std::set<Pid> read_all(Time time, std::vector<Event>& events);
-  std::optional<ReplacedReturn> replaced_return(Pid pid, Tid tid, Time copied) const;
   std::uint64_t lost() const;
 
  private:
@@ -39,18 +38,15 @@ class NcclCapture {
   };
 
   struct Rank {
-    std::set<std::shared_ptr<Library>> libraries;
+    std::map<std::shared_ptr<Library>, Address> libraries;  // with where its code is
     std::map<std::pair<Time, Tid>, Told> communicators;
     std::uint64_t still_looks = 0;  // in a row, at which none of them had moved
     bool is_dying = false;
   };
 
-  // The inode, size and time of a file.
-  using FileVersion = std::array<std::uint64_t, 3>;
-
   void on_mapping(const Captured& captured, const Mapping& mapping, std::vector<Event>& events);
   std::shared_ptr<Library> probe(const Captured& captured, const Mapping& mapping);
-  void end_program(Pid pid, const Rank& rank, Time time);
+  void release(Pid pid, Rank& rank, Range range, Time time);
   static std::vector<tg_nccl_key> keys_of(Pid pid, const Library& library);
   // Returns the processes that have moved.
   std::set<Pid> read(Time time, bool with_busy_calls, std::vector<Event>& events);
@@ -58,8 +54,7 @@ class NcclCapture {
   const KernelPrograms& programs_;
   const Features& features_;
   FileInspector& inspector_;
-  NcclProbes::Abilities abilities_;
-  std::optional<Uprobes> uprobes_;  // ahead of all that holds a library
+  Uprobes& uprobes_;
   std::uint64_t lost_in_released_ = 0;
   std::map<FileVersion, std::weak_ptr<Library>> libraries_;
   std::set<FileVersion> without_nccl_;

@@ -6,7 +6,7 @@
 #include <algorithm>
 
 #include "bpf/records.h"
-#include "capture/cuda/uprobe_programs.h"
+#include "capture/uprobes/programs.h"
 #include "nccl.skel.h"
 
 namespace tracegpu {
@@ -67,25 +67,16 @@ NcclCommunicator decode_communicator(const tg_nccl_key& key, const tg_nccl_log& 
 
 }  // namespace
 
-NcclProbes::NcclProbes(const KernelPrograms& programs, Uprobes& uprobes, Abilities abilities, int file,
-                       const std::vector<ProbeSite>& sites)
-    : uprobes_(uprobes) {
-  load(programs, abilities);
-  std::vector<ProbeSite> makers, others;
-  for (const ProbeSite& site : sites) {
-    (tg_nccl_exports[site.row].verb >= TG_NCCL_SPLIT ? makers : others).push_back(site);
-    bpf_map_update_elem(bpf_map__fd(skeleton_->maps.rows), &site.offset, &site.row, BPF_ANY);
-  }
+NcclProbes::NcclProbes(const KernelPrograms& programs, Uprobes& uprobes, int place, ProbeSites sites)
+    : file_(uprobes, place, std::move(sites)) {
+  load(programs);
   // The makers come last: every call of a communicator that is seen to be made must be counted.
-  const int enter = bpf_program__fd(skeleton_->progs.enter_nccl);
-  uprobes_.attach({enter, file, others}, links_);
-  if (abilities.returns) uprobes_.attach({bpf_program__fd(skeleton_->progs.leave_nccl), file, makers, true}, links_);
-  uprobes_.attach({enter, file, makers}, links_);
+  const auto makes = [](const ProbeSite& site) { return tg_nccl_exports[site.row].verb >= TG_NCCL_SPLIT; };
+  const int program = bpf_program__fd(skeleton_->progs.nccl_site_reached);
+  links_ = {file_.attach(program, std::not_fn(makes)), file_.attach(program, makes)};
 }
 
-NcclProbes::~NcclProbes() { uprobes_.detach(std::move(links_)); }
-
-void NcclProbes::load(const KernelPrograms& programs, Abilities abilities) {
+void NcclProbes::load(const KernelPrograms& programs) {
   const RelocationTypes relocations;
 #ifndef __clang_analyzer__  // it does not know that libbpf frees what the skeleton allocates
   const bpf_object_open_opts options = relocations.options();
@@ -93,8 +84,7 @@ void NcclProbes::load(const KernelPrograms& programs, Abilities abilities) {
 #endif
   require_of_kernel(skeleton_ != nullptr);
   skeleton_->rodata->settings = programs.settings();
-  skeleton_->rodata->nccl = {abilities.multi ? 1U : 0U, abilities.returns ? 1U : 0U};
-  load_uprobe_programs(*skeleton_->skeleton, relocations, programs, abilities.multi);
+  load_uprobe_programs(*skeleton_->skeleton, relocations, programs);
 }
 
 std::vector<tg_nccl_key> NcclProbes::keys() const { return keys_in<tg_nccl_key>(skeleton_->maps.logs); }
@@ -122,15 +112,6 @@ void NcclProbes::forget(Pid pid, Time time) const {
   erase_owned<tg_nccl_awaited>(skeleton_->maps.awaited, pid, [&](const tg_nccl_awaited& awaited) {
     return std::ranges::all_of(awaited.makings, making_is_older);
   });
-}
-
-std::optional<ReplacedReturn> NcclProbes::replaced_return(Pid pid, Tid tid, Time copied) const {
-  const tg_nccl_owner thread{static_cast<__u64>(pid), static_cast<__u64>(tid)};
-  tg_nccl_making making{};
-  if (bpf_map_lookup_elem(bpf_map__fd(skeleton_->maps.makings), &thread, &making) == 0 &&
-      time_from_ns(making.log.began) <= copied)
-    return ReplacedReturn{Address{making.return_slot}, making.caller};
-  return std::nullopt;
 }
 
 std::uint64_t NcclProbes::lost() const { return skeleton_->bss->lost_calls; }

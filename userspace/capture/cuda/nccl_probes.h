@@ -2,31 +2,18 @@
 #pragma once
 
 #include "bpf/nccl_records.h"
-#include "capture/cuda/uprobe_links.h"
-#include "capture/kernel/kernel_programs.h"
-#include "capture/replaced_return.h"
+#include "capture/uprobes/uprobes.h"
 #include "timeline/cuda/nccl.h"
-#include "timeline/raw_stack.h"
 
 struct nccl_bpf;
 
 namespace tracegpu {
 
-// Each file has a BPF object of its own. Probes take a while to go, and so those of a file that is probed again
-// meanwhile cannot count a call twice. They are for all pids, which covers ranks that are forked.
+// Each file has a BPF object of its own. Its probes are for all pids, which covers ranks that are forked.
 class NcclProbes {
  public:
-  struct Abilities {
-    bool multi = false;
-    bool returns = false;
-  };
-
-  // Throws an Error. `uprobes` must outlive this.
-  NcclProbes(const KernelPrograms& programs, Uprobes& uprobes, Abilities abilities, int file,
-             const std::vector<ProbeSite>& sites);
-  ~NcclProbes();
-  NcclProbes(const NcclProbes&) = delete;
-  NcclProbes& operator=(const NcclProbes&) = delete;
+  // Throws an Error.
+  NcclProbes(const KernelPrograms& programs, Uprobes& uprobes, int place, ProbeSites sites);
 
   std::vector<tg_nccl_key> keys() const;
 
@@ -41,16 +28,14 @@ class NcclProbes {
   void erase(const tg_nccl_key& key) const;
   // Erases what leads to the logs that the process began before `time`.
   void forget(Pid pid, Time time) const;
-  // What a return probe has replaced on this thread's stack, if it had done so by `copied`.
-  std::optional<ReplacedReturn> replaced_return(Pid pid, Tid tid, Time copied) const;
   std::uint64_t lost() const;
 
  private:
-  void load(const KernelPrograms& programs, Abilities abilities);
+  void load(const KernelPrograms& programs);
 
-  Uprobes& uprobes_;
+  ProbedFile file_;
   std::shared_ptr<nccl_bpf> skeleton_;
-  Links links_;
+  std::array<ProbedFile::Links, 2> links_;
 };
 
 }  // namespace tracegpu

@@ -1,7 +1,7 @@
 // Finds NCCL's functions in a library.
 #pragma once
 
-#include "capture/cuda/library.h"
+#include "capture/uprobes/sites.h"
 
 namespace tracegpu {
 
@@ -9,8 +9,8 @@ namespace tracegpu {
 bool may_hold_nccl(std::string_view path);
 
 // Their rows are those of tg_nccl_exports. There are none unless the file has NCCL in it and has kept its symbols.
-std::vector<ProbeSite> find_nccl_sites(int fd);
+ProbeSites find_nccl_sites(int fd);
 // The same, done with no privileges. Throws if the file cannot be read.
-std::vector<ProbeSite> find_nccl_sites(FileInspector& inspector, int place, std::uint64_t device);
+ProbeSites find_nccl_sites(FileInspector& inspector, int place, std::uint64_t device);
 
 }  // namespace tracegpu

@@ -10,8 +10,8 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "capture/cuda/library.h"
-#include "capture/cuda/uprobe_links.h"
 #include "capture/program_search.h"
+#include "capture/uprobes/links.h"
 #include "cupti/segment.h"
 
 namespace tracegpu {
@@ -79,9 +79,7 @@ std::vector<Features::Capability> cuda_capabilities() {
   const char* one_each = perf ? "one perf event for each probe, which is slow to detach" : "";
   return {{"cuda-cupti", injected_library(), "this build has no injected library; build it with a CUDA toolkit"},
           {"cuda-uprobes", has_uprobe_multi() ? "uprobe_multi" : one_each,
-           "a job that is already running shows no CUDA calls; needs CONFIG_UPROBE_EVENTS=y"},
-          {"cuda-results", return_probes_are_safe() ? "return probes" : "",
-           "uprobes give no results or new handles, as seccomp could kill the job; needs Linux 6.14"}};
+           "a job that is already running shows no CUDA calls; needs CONFIG_UPROBE_EVENTS=y"}};
 }
 
 void prepare_cuda_launch(CudaOptions& options, const std::string& program, std::vector<std::string>& environment) {
@@ -89,27 +87,23 @@ void prepare_cuda_launch(CudaOptions& options, const std::string& program, std::
   options.library = find_driver(program, environment);
   if (options.mode == CudaMode::uprobes) return;
 
-  const std::string library = injected_library();
   const std::string_view theirs = value_of(environment, injection_variable);
-  std::string obstacle;
-  if (!theirs.empty() && base_name(theirs) != "libtrace-gpu-cupti.so") {
-    obstacle = fmt::format("{} already names {}", injection_variable, valid_utf8(theirs));
-  } else if (theirs.empty() && library.empty()) {
-    obstacle = "this trace-gpu was built with no CUDA toolkit, and so has no injected library";
-  } else if (options.library.empty() && options.mode == CudaMode::automatic) {
-    obstacle = "no libcuda was on the library path at the launch";
-  }
-  if (!obstacle.empty() && options.mode == CudaMode::cupti)
+  const bool is_ours = base_name(theirs) == "libtrace-gpu-cupti.so";
+  // CUPTI has one slot, which the job's profiler may want at any time. So the library is injected only when asked for.
+  if (!is_ours && options.mode != CudaMode::cupti) return;
+  const auto refuse = [](const std::string& obstacle) {
     throw Error(ExitStatus::cannot_trace, fmt::format("cannot use CUPTI: {}; use --cuda uprobes", obstacle));
-  options.why_no_cupti = obstacle.empty() ? "the driver has not loaded the injected library" : obstacle;
-  if (!obstacle.empty()) return;
+  };
+  if (!is_ours && !theirs.empty()) refuse(fmt::format("{} already names {}", injection_variable, valid_utf8(theirs)));
+  const std::string library = is_ours ? std::string(theirs) : injected_library();
+  if (library.empty()) refuse("this trace-gpu was built with no CUDA toolkit, and so has no injected library");
 
   std::random_device random;
+  options.why_no_cupti = "the driver has not loaded the injected library";
   options.socket = fmt::format("trace-gpu-{:08x}{:08x}", random(), random());
-  if (theirs.empty()) set(environment, injection_variable, library);
+  if (!is_ours) set(environment, injection_variable, library);
   set(environment, cupti::socket_variable, options.socket);
-  // Only the library can choose: a launcher starts programs of every kind.
-  set(environment, cupti::mode_variable, options.mode == CudaMode::cupti ? "always" : "auto");
+  if (options.mode == CudaMode::cupti) set(environment, cupti::mode_variable, "always");
 }
 
 }  // namespace tracegpu

@@ -26,8 +26,8 @@ std::string injected_library();
 // For `doctor`.
 std::vector<Features::Capability> cuda_capabilities();
 
-// Fills in `options`, and adds the variables that load the injected library to `environment`. Throws if CUPTI was asked
-// for by name and cannot be had.
+// Fills in `options`, and adds the variables of the injected library to `environment` if that was asked for, by
+// --cuda cupti or in the environment. Throws if it cannot be had.
 void prepare_cuda_launch(CudaOptions& options, const std::string& program, std::vector<std::string>& environment);
 
 }  // namespace tracegpu

@@ -10,23 +10,21 @@
 #include "base/bytes.h"
 #include "base/error.h"
 #include "capture/arch/x86.h"
-#include "capture/code/code_files.h"
 #include "capture/cuda/decoder.h"
-#include "capture/cuda/uprobe_programs.h"
+#include "capture/cuda/library.h"
+#include "capture/uprobes/programs.h"
 #include "cuda.skel.h"
 #include "probes/cuda_calls.h"
 
 namespace tracegpu {
 
 struct CudaProbes::Library {
-  Fd file;
-  // Each overlay mount gives one file another device, and other high bits in its inode number.
-  std::uint32_t inode = 0;
-  FileStamp stamp;
-  std::vector<ProbeSite> sites;
+  Library(Uprobes& uprobes, int place, ProbeSites sites) : file(uprobes, place, std::move(sites)) {}
+
+  ProbedFile file;
   Time since;
-  Links cold;
-  Links hot;
+  std::array<ProbedFile::Links, 3> cold;
+  ProbedFile::Links hot;
 };
 
 namespace {
@@ -35,23 +33,17 @@ tg_cuda_thread_key key_for(Pid pid, Tid tid) { return {static_cast<__u32>(pid), 
 
 // The runtime has only the functions that give the text of an error.
 bool is_runtime(const CudaProbes::Library& library) {
-  return std::ranges::all_of(library.sites, [](const ProbeSite& site) { return site.row >= TG_CUDA_ROW_ERROR_TEXT; });
+  return std::ranges::all_of(library.file.sites(),
+                             [](const ProbeSite& site) { return site.row >= TG_CUDA_ROW_ERROR_TEXT; });
 }
 
 }  // namespace
 
-CudaProbes::CudaProbes(const KernelPrograms& programs, const Features& features, bool hot_probes,
+CudaProbes::CudaProbes(const KernelPrograms& programs, const Features& features, Uprobes& uprobes, bool hot_probes,
                        std::vector<Captured>& out)
-    : out_(out),
-      multi_(features.has(Feature::uprobe_multi) && has_uprobe_multi()),
-      returns_(features.has(Feature::return_probes) && return_probes_are_safe()),
-      uprobes_(multi_) {
+    : out_(out), wants_results_(features.has(Feature::return_probes)), uprobes_(uprobes) {
   load(programs, features, hot_probes ? TG_CUDA_WORK_LOGS : 0);
   if (!hot_probes) narrow();
-}
-
-CudaProbes::~CudaProbes() {
-  while (!followed_.empty()) unfollow(followed_.begin()->first);
 }
 
 void CudaProbes::load(const KernelPrograms& programs, const Features& features, std::uint32_t work_logs) {
@@ -63,13 +55,11 @@ void CudaProbes::load(const KernelPrograms& programs, const Features& features, 
   require_of_kernel(skeleton_ != nullptr);
   skeleton_->rodata->settings = programs.settings();
   tg_cuda_settings& settings = skeleton_->rodata->cuda;
-  settings.has_cookies = multi_ ? 1 : 0;
-  settings.probes_returns = returns_ ? 1 : 0;
   for (unsigned row = 0; row < probes::cuda_export_count; row++)
     settings.recipes[row] = probes::cuda_exports[row].recipe;
   require_of_kernel(bpf_map__set_max_entries(skeleton_->maps.work_logs, std::max(work_logs, 1U)) == 0);
   if (features.has(Feature::map_allocator)) bpf_map__set_map_flags(skeleton_->maps.threads, BPF_F_NO_PREALLOC);
-  load_uprobe_programs(*skeleton_->skeleton, relocations, programs, multi_);
+  load_uprobe_programs(*skeleton_->skeleton, relocations, programs);
   for (std::uint32_t work_log = 0; work_log < work_logs; work_log++) free_work_log(work_log);
 
   const auto deliver = [](void* self, void* data, std::size_t size) {
@@ -84,7 +74,8 @@ void CudaProbes::load(const KernelPrograms& programs, const Features& features, 
 
 std::shared_ptr<CudaProbes::Library> CudaProbes::find(std::uint64_t inode) const {
   for (const auto& each : libraries_) {
-    if (auto library = each.lock(); library && library->inode == static_cast<std::uint32_t>(inode)) return library;
+    if (auto library = each.lock(); library && library->file.version().inode == static_cast<std::uint32_t>(inode))
+      return library;
   }
   return nullptr;
 }
@@ -92,82 +83,61 @@ std::shared_ptr<CudaProbes::Library> CudaProbes::find(std::uint64_t inode) const
 Time CudaProbes::probed_since(const Library& library) { return library.since; }
 
 bool CudaProbes::has_error_log(const Library& library) {
-  return std::ranges::count(library.sites, TG_CUDA_ROW_OTHER_CALL, &ProbeSite::row) > 0;
+  return std::ranges::count(library.file.sites(), TG_CUDA_ROW_OTHER_CALL, &ProbeSite::row) > 0;
+}
+
+bool CudaProbes::sees_results(const Library& library) {
+  return std::ranges::none_of(library.file.sites(), [](const ProbeSite& site) {
+    return site.row < probes::cuda_export_count && site.has_ways_out == 0 &&
+           tg_cuda_only_queues(probes::cuda_exports[site.row].recipe.verb) == 0;
+  });
 }
 
 std::shared_ptr<CudaProbes::Library> CudaProbes::probe(FileInspector& inspector, Fd file, std::uint64_t device) {
   constexpr std::ptrdiff_t most_drivers = 16, most_runtimes = 64;
   const auto status = status_of(file.get());
   if (!status) throw Error(ExitStatus::cannot_trace, "the library could not be opened");
-  const auto inode = static_cast<std::uint32_t>(status->stx_ino);
-  const FileStamp stamp = stamp_of(*status);
   std::erase_if(libraries_, [](const auto& each) { return each.expired(); });
   for (const auto& each : libraries_) {
-    if (auto known = each.lock(); known->inode == inode && known->stamp == stamp) return known;
+    if (auto known = each.lock(); known->file.version() == FileVersion::of(*status)) return known;
   }
 
-  const auto release = [this](Library* gone) {
-    uprobes_.detach(std::move(gone->hot));
-    uprobes_.detach(std::move(gone->cold));
-    delete gone;
-  };
-  std::shared_ptr<Library> library(new Library{std::move(file), inode, stamp}, release);
-  library->sites = find_probe_sites(inspector, library->file.get(), device);
-  if (library->sites.empty()) throw Error(ExitStatus::cannot_trace, "the library exports no CUDA driver call");
+  ProbeSites sites = find_probe_sites(inspector, file.get(), device);
+  if (sites.empty()) throw Error(ExitStatus::cannot_trace, "the library exports no CUDA driver call");
+  auto library = std::make_shared<Library>(uprobes_, file.get(), wants_results_ ? sites : without_ways_out(sites));
   const bool runtime = is_runtime(*library);
   const auto is_alike = [&](const auto& each) { return is_runtime(*each.lock()) == runtime; };
   if (std::ranges::count_if(libraries_, is_alike) >= (runtime ? most_runtimes : most_drivers))
     throw Error(ExitStatus::cannot_trace, "too many different copies of the library are in use");
-  if (!multi_) {
-    const int rows = bpf_map__fd(skeleton_->maps.rows);
-    // Two libraries may have different calls at one offset. Better to miss a call than to misname it.
-    std::erase_if(library->sites, [&](const ProbeSite& site) {
-      std::uint32_t row = 0;
-      bpf_map_update_elem(rows, &site.offset, &site.row, BPF_NOEXIST);
-      return bpf_map_lookup_elem(rows, &site.offset, &row) != 0 || row != site.row;
-    });
-  }
-  attach_to_errors(*library);
-  attach(*library, false, Pid{}, library->cold);
-  if (skeleton_->bss->narrowed == 0) attach(*library, true, Pid{}, library->hot);
+  const auto logs = [](const ProbeSite& site) { return site.row == TG_CUDA_ROW_OTHER_CALL; };
+  const auto gives_text = [](const ProbeSite& site) { return site.row >= TG_CUDA_ROW_ERROR_TEXT; };
+  library->cold = {library->file.attach(bpf_program__fd(skeleton_->progs.enter_error_log), logs),
+                   library->file.attach(bpf_program__fd(skeleton_->progs.enter_error_text), gives_text),
+                   attach(*library, false, Pid{})};
+  if (skeleton_->bss->narrowed == 0) library->hot = attach(*library, true, Pid{});
   library->since = Clock::now();
   libraries_.push_back(library);
-  if (!multi_) kept_.push_back(library);
+  // Its perf events would take many seconds to go, and the next job's would have to wait for them.
+  if (!uprobes_.is_multi() && !runtime) uprobes_.keep_for(std::chrono::years(1), library->file, library);
   const auto lacks_log = [](const auto& each) { return !is_runtime(*each.lock()) && !has_error_log(*each.lock()); };
   skeleton_->bss->drivers_log_errors = std::ranges::none_of(libraries_, lacks_log) ? 1 : 0;
   return library;
 }
 
-void CudaProbes::attach(const Library& library, bool hot, Pid pid, Links& links) {
-  std::vector<ProbeSite> entries, returns;
-  for (const ProbeSite& site : library.sites) {
-    if (site.row >= probes::cuda_export_count) continue;
-    const tg_cuda_recipe& recipe = probes::cuda_exports[site.row].recipe;
-    if ((recipe.hot != 0) != hot) continue;
-    entries.push_back(site);
-    if (returns_ && tg_cuda_only_queues(recipe.verb) == 0) returns.push_back(site);
-  }
+ProbedFile::Links CudaProbes::attach(const Library& library, bool hot, Pid pid) const {
   const auto& programs = skeleton_->progs;
-  const bpf_program* enter = !hot           ? programs.enter_cold
-                             : pid == Pid{} ? programs.enter_hot_of_all
-                                            : programs.enter_hot_of_one;
-  // Returns first: a call that is seen to begin must be seen to end.
-  uprobes_.attach({bpf_program__fd(programs.leave), library.file.get(), returns, true, pid}, links);
-  uprobes_.attach({bpf_program__fd(enter), library.file.get(), entries, false, pid}, links);
-}
-
-void CudaProbes::attach_to_errors(Library& library) {
-  std::vector<ProbeSite> logs, texts;
-  for (const ProbeSite& site : library.sites) {
-    if (site.row >= TG_CUDA_ROW_OTHER_CALL) (site.row == TG_CUDA_ROW_OTHER_CALL ? logs : texts).push_back(site);
-  }
-  uprobes_.attach({bpf_program__fd(skeleton_->progs.enter_error_log), library.file.get(), logs}, library.cold);
-  uprobes_.attach({bpf_program__fd(skeleton_->progs.enter_error_text), library.file.get(), texts}, library.cold);
+  const bpf_program* program = !hot           ? programs.enter_cold
+                               : pid == Pid{} ? programs.enter_hot_of_all
+                                              : programs.enter_hot_of_one;
+  const auto is_wanted = [&](const ProbeSite& site) {
+    return site.row < probes::cuda_export_count && (probes::cuda_exports[site.row].recipe.hot != 0) == hot;
+  };
+  return library.file.attach(bpf_program__fd(program), is_wanted, pid);
 }
 
 void CudaProbes::attach_to_one(Pid pid, Followed& followed) {
   try {
-    attach(*followed.library, true, pid, followed.links);
+    followed.links = attach(*followed.library, true, pid);
   } catch (const Error&) {
     // Nearly always, it has ended. Until it is reaped it still has a pid, but no memory and so no program.
     if (access(fmt::format("/proc/{}/exe", pid).c_str(), F_OK) == 0) std::atomic_ref(skeleton_->bss->lost_calls)++;
@@ -182,18 +152,16 @@ bool CudaProbes::follow(Pid pid, const std::shared_ptr<Library>& library) {
   return skeleton_->bss->narrowed == 0;
 }
 
-bool CudaProbes::following_is_dear() const { return !multi_ && skeleton_->bss->narrowed != 0; }
+bool CudaProbes::following_is_dear() const { return !uprobes_.is_multi() && skeleton_->bss->narrowed != 0; }
 
-void CudaProbes::unfollow(Pid pid) {
-  if (auto followed = followed_.extract(pid)) uprobes_.detach(std::move(followed.mapped().links));
-}
+void CudaProbes::unfollow(Pid pid) { followed_.erase(pid); }
 
 void CudaProbes::narrow() {
   if (skeleton_->bss->narrowed != 0) return;
   for (auto& [pid, followed] : followed_) attach_to_one(pid, followed);
   skeleton_->bss->narrowed = 1;
   for (const auto& each : libraries_) {
-    if (const auto library = each.lock()) uprobes_.detach(std::exchange(library->hot, {}));
+    if (const auto library = each.lock()) library->hot.reset();
   }
 }
 
@@ -227,7 +195,7 @@ void CudaProbes::decode(std::string_view record) {
   auto call = decode_call(announced.call, Tid(header.tid), header.kind == TG_CUDA_NAMED ? text_in(announced.text) : "");
   if (!call) return;
   if (header.kind == TG_CUDA_WITH_STACK && announced.stack.size > 0) {
-    // At a return, the pc is in the caller. One byte back, it is on the line of the call.
+    // The pc is the return address. One byte back, it is on the line of the call.
     tg_registers registers = announced.stack.registers;
     arch::step_back(registers);
     const MemoryCopy top{arch::sp(registers), std::string(as_bytes(announced.stack.bytes, announced.stack.size))};
@@ -284,11 +252,9 @@ void CudaProbes::erase_log(Pid pid, Tid tid) const {
     free_work_log(thread.log.work_log - 1);
 }
 
-std::optional<ReplacedReturn> CudaProbes::replaced_return(Pid pid, Tid tid, Time copied) const {
+bool CudaProbes::is_in_call_since(Pid pid, Tid tid, Time time) const {
   tg_cuda_thread thread;
-  if (!read_thread(pid, tid, thread) || thread.log.is_open == 0 || time_from_ns(thread.log.open.began) > copied)
-    return std::nullopt;
-  return ReplacedReturn{Address{thread.return_slot}, thread.log.open.caller};
+  return read_thread(pid, tid, thread) && thread.log.is_open != 0 && time_from_ns(thread.log.open.began) <= time;
 }
 
 }  // namespace tracegpu

@@ -6,9 +6,7 @@
 
 #include "bpf/cuda_probe_records.h"
 #include "capture/captured.h"
-#include "capture/cuda/uprobe_links.h"
-#include "capture/kernel/kernel_programs.h"
-#include "capture/replaced_return.h"
+#include "capture/uprobes/uprobes.h"
 
 struct cuda_bpf;
 
@@ -21,8 +19,9 @@ class CudaProbes {
   struct Library;
 
   // Throws an Error. Decoded announcements go to `out`. With no `hot_probes`, no process may be followed.
-  CudaProbes(const KernelPrograms& programs, const Features& features, bool hot_probes, std::vector<Captured>& out);
-  ~CudaProbes();
+  CudaProbes(const KernelPrograms& programs, const Features& features, Uprobes& uprobes, bool hot_probes,
+             std::vector<Captured>& out);
+  ~CudaProbes() = default;
   CudaProbes(const CudaProbes&) = delete;
   CudaProbes& operator=(const CudaProbes&) = delete;
 
@@ -33,6 +32,8 @@ class CudaProbes {
   static Time probed_since(const Library& library);
   // Whether the errors of all its calls are seen, through the driver's own log of them.
   static bool has_error_log(const Library& library);
+  // Whether its calls are seen to end, apart from those that only queue work.
+  static bool sees_results(const Library& library);
 
   // Records the hot calls of this process from now on. False if they have not been until now.
   bool follow(Pid pid, const std::shared_ptr<Library>& library);
@@ -45,23 +46,21 @@ class CudaProbes {
   // False if a record that is still being written has kept some of the earlier ones back.
   bool drain();
   std::uint64_t lost() const;
-  bool probes_returns() const { return returns_; }
 
   std::vector<Tid> threads_of(Pid pid) const;
   std::optional<CudaThreadSeen> read_log(Pid pid, Tid tid, bool with_work) const;
   void erase_log(Pid pid, Tid tid) const;
-  // What a return probe has replaced on this thread's stack, if it had done so by `copied`.
-  std::optional<ReplacedReturn> replaced_return(Pid pid, Tid tid, Time copied) const;
+  // Whether the thread is still in a call that it had begun by `time`.
+  bool is_in_call_since(Pid pid, Tid tid, Time time) const;
 
  private:
   struct Followed {
     std::shared_ptr<Library> library;
-    Links links;
+    ProbedFile::Links links;
   };
 
   void load(const KernelPrograms& programs, const Features& features, std::uint32_t work_logs);
-  void attach(const Library& library, bool hot, Pid pid, Links& links);
-  void attach_to_errors(Library& library);
+  ProbedFile::Links attach(const Library& library, bool hot, Pid pid) const;
   void attach_to_one(Pid pid, Followed& followed);
   void decode(std::string_view record);
   void read_work(const tg_cuda_log& log, Tid tid, CudaThreadSeen& seen) const;
@@ -69,15 +68,12 @@ class CudaProbes {
   bool read_thread(Pid pid, Tid tid, tg_cuda_thread& thread) const;
 
   std::vector<Captured>& out_;
-  const bool multi_;
-  const bool returns_;
-  Uprobes uprobes_;
+  const bool wants_results_;
+  Uprobes& uprobes_;
   std::shared_ptr<cuda_bpf> skeleton_;
   std::shared_ptr<ring_buffer> ring_;
   std::optional<RingMark> mark_;
   std::vector<std::weak_ptr<Library>> libraries_;
-  // Perf events take many seconds to go, and a library that was probed again meanwhile would show each call twice.
-  std::vector<std::shared_ptr<Library>> kept_;
   std::map<Pid, Followed> followed_;
   bool bystander_seen_ = false;
   int budget_ = 0;

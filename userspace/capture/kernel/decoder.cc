@@ -151,6 +151,8 @@ void Decoder::decode(std::string_view record) {
       return;
     case TG_CGROUP_ENTERED:
       return listener_.on_cgroup_entry(time_from_ns(header.time), as<tg_task_found>(record).task);
+    case TG_CHECKPOINT:
+      return listener_.on_checkpoint(Pid(header.pid));
     case TG_OOM_KILL: {
       const auto& kill = as<tg_oom_kill>(record);
       add(header, OomKill{.allocator = {Pid(kill.allocator_pid), Tid(kill.allocator_tid), name_in(kill.allocator_name)},
@@ -189,7 +191,7 @@ void Decoder::on(const tg_task_created& record) {
 }
 
 void Decoder::on(const tg_exec& record) {
-  listener_.on_exec(time_from_ns(record.header.time), Pid(record.header.pid), record.mount_namespace);
+  listener_.on_exec(time_from_ns(record.header.time), Pid(record.header.pid), record.mount_namespace, record.uid);
   const auto pages = take_pages(record.header);
   const Address middle{record.arguments_end};
   const std::string arguments = join_pages(pages, Address{record.arguments_start}, middle, true);
@@ -282,7 +284,7 @@ void Decoder::on(const tg_thread_state& record) {
   if (snapshot.moment == Moment::end)
     snapshot.state = snapshot.syscall && !snapshot.syscall->name.starts_with("exit") ? "sleeping" : "running";
   if (record.stack_outcome != TG_STACK_SKIPPED) {
-    // At a return probe the pc is in the caller. One byte back, it is on the line of the call.
+    // At a CUDA error the pc is the return address. One byte back, it is on the line of the call.
     tg_registers registers = record.registers;
     if (snapshot.moment == Moment::cuda_error && !snapshot.syscall) arch::step_back(registers);
     snapshot.stack = make_stack(registers, take_pages(record.header), why_short(record.stack_outcome));

@@ -21,7 +21,8 @@ class DecoderListener {
  public:
   virtual ~DecoderListener() = default;
   // Called as soon as the record is read, while the process may still be there.
-  virtual void on_exec(Time time, Pid pid, std::uint32_t mount_namespace) = 0;
+  virtual void on_exec(Time time, Pid pid, std::uint32_t mount_namespace, std::uint32_t uid) = 0;
+  virtual void on_checkpoint(Pid pid) = 0;
   virtual void on_cgroup_entry(Time time, const tg_task& task) = 0;
   virtual void on_module(Pid pid, Address address, const ElfHead& head) = 0;
 };

@@ -17,8 +17,8 @@ enum class Feature {
   mapping_records,
   socket_tracepoints,
   socket_fexit,
-  uprobe_multi,  // these two are only allowed here, and are probed once a libcuda is found
-  return_probes,
+  uprobe_multi,   // it is only allowed here, and is tried as the programs are loaded
+  return_probes,  // those where a CUDA or an NCCL call ends
   direct_reads,
   map_allocator,
   pidfd_getfd,

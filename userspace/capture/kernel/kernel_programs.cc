@@ -12,9 +12,10 @@
 #include "base/bytes.h"
 #include "base/error.h"
 #include "base/handles.h"
+#include "bpf/probe_sites.h"
 #include "bpf/records.h"
-#include "capture/cuda/uprobe_links.h"
 #include "capture/kernel/kernel_types.h"
+#include "capture/uprobes/links.h"
 #include "tracer.skel.h"
 #include "tracer_direct.skel.h"
 
@@ -61,7 +62,8 @@ void size_maps(tracer_bpf& skeleton, const Features& features) {
   for (bpf_map* map : {maps.offers, maps.batches, maps.sending_sockets})
     bpf_map__set_max_entries(map, bpf_map__max_entries(map) + kept_by_each_cpu * libbpf_num_possible_cpus());
   if (!features.has(Feature::map_allocator)) return;
-  for (bpf_map* map : {maps.traced, maps.interpreters, maps.jit_lists}) bpf_map__set_map_flags(map, BPF_F_NO_PREALLOC);
+  for (bpf_map* map : {maps.traced, maps.interpreters, maps.jit_lists, maps.probe_sites})
+    bpf_map__set_map_flags(map, BPF_F_NO_PREALLOC);
 }
 
 template <class Visit>
@@ -120,13 +122,13 @@ int KernelPrograms::start(const Features& features, const KernelSettings& settin
             .exits_only = features.descriptor_route() == Features::DescriptorRoute::syscall_exits,
             .last_words = settings.last_words,
             .shares_rings = settings.shares_rings,
-            .word_type = static_cast<__u32>(kernel.structure("range"))};
+            .word_type = static_cast<__u32>(kernel.structure("range")),
+            .has_cookies = features.has(Feature::uprobe_multi) && has_uprobe_multi()};
   bpf_map__set_max_entries(skeleton_->maps.events, shared.event_ring_size);
   bpf_map__set_max_entries(skeleton_->maps.failures, shared.failure_ring_size);
   choose_programs(*skeleton_, features, settings);
   size_maps(*skeleton_, features);
-  uprobe_multi_ = features.has(Feature::uprobe_multi) && has_uprobe_multi();
-  if (uprobe_multi_) {
+  if (uses_uprobe_multi()) {
     bpf_program__set_expected_attach_type(skeleton_->progs.python_site_reached,
                                           static_cast<bpf_attach_type>(uprobe_multi_attach_type));
   }
@@ -185,6 +187,8 @@ void KernelPrograms::add_python_program(const tg_program_shape& shape, const tg_
 
 int KernelPrograms::python_probe_fd() const { return bpf_program__fd(skeleton_->progs.python_site_reached); }
 
+int KernelPrograms::probe_sites_fd() const { return bpf_map__fd(skeleton_->maps.probe_sites); }
+
 std::string KernelPrograms::scan() const {
   const Fd iterator(bpf_iter_create(bpf_link__fd(skeleton_->links.scan_tasks)));
   auto records = iterator ? read_to_end(iterator.get()) : std::nullopt;
@@ -194,7 +198,7 @@ std::string KernelPrograms::scan() const {
 
 bool KernelPrograms::share_maps_with(bpf_object& other) const {
   const auto& maps = skeleton_->maps;
-  return std::ranges::all_of(std::array{maps.traced, maps.events, maps.failures, maps.interpreters},
+  return std::ranges::all_of(std::array{maps.traced, maps.events, maps.failures, maps.interpreters, maps.probe_sites},
                              [&](const bpf_map* own) {
                                bpf_map* theirs = bpf_object__find_map_by_name(&other, bpf_map__name(own));
                                return theirs == nullptr || bpf_map__reuse_fd(theirs, bpf_map__fd(own)) == 0;

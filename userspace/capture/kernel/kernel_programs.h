@@ -56,7 +56,8 @@ class KernelPrograms {
   void add_python_program(const tg_program_shape& shape, const tg_interpreter& interpreter);
   bool has_hooks() const { return python_probe_fd() >= 0; }
   int python_probe_fd() const;
-  bool uses_uprobe_multi() const { return uprobe_multi_; }
+  int probe_sites_fd() const;
+  bool uses_uprobe_multi() const { return settings().has_cookies != 0; }
   void set_jit_lists(Pid pid, const tg_jit_lists& lists);
 
   // One pass of the task iterator: tg_task_found records.
@@ -90,7 +91,6 @@ class KernelPrograms {
   std::vector<RingMark> marks_;
   tg_losses reported_totals_{};
   std::map<Pid, tg_losses> reported_;
-  bool uprobe_multi_ = false;
   int budget_ = 0;  // records left in this drain
 };
 

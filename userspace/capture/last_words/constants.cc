@@ -29,7 +29,7 @@ void add_unread_constants(AbortTexts& texts, const std::vector<Address>& pointer
     if (!range.file || range.unloaded || offset == 0 || offset >= static_cast<std::uint64_t>(range.file->stamp.size))
       continue;
     // The job chooses the pointer, so it must not lead into a file that its user may run but not read.
-    const auto held = range.file->descriptor.lock();
+    const auto held = range.file->descriptor();
     const auto status = held ? status_of(held->get()) : std::nullopt;
     if (!status || (status->stx_mode & S_IROTH) == 0) continue;
     const std::size_t known = texts.nearby.size();

@@ -66,6 +66,7 @@ void apply_debug_offsets(const PythonFile& file, PythonBinary& python) {
   }
 }
 
+// Its sites follow it.
 struct Description {
   char version[32] = {};
   char why_unreadable[96] = {};
@@ -73,7 +74,6 @@ struct Description {
   std::uint64_t runtime = 0;
   std::uint64_t code_type = 0;
   std::uint64_t code_address_less_offset = 0;
-  PythonSites sites{};
   std::array<std::uint64_t, 3> extents{};
 };
 
@@ -111,17 +111,11 @@ std::optional<PythonBinary> inspect_python(int fd) {
 std::string describe_python(int fd) {
   const auto python = inspect_python(fd);
   if (!python) return {};
-  Description description{{},
-                          {},
-                          python->layout,
-                          python->runtime,
-                          python->code_type,
-                          python->code_address_less_offset,
-                          python->sites,
-                          python->extents};
+  Description description{
+      {}, {}, python->layout, python->runtime, python->code_type, python->code_address_less_offset, python->extents};
   python->version.copy(description.version, sizeof(description.version));
   python->why_unreadable.copy(description.why_unreadable, sizeof(description.why_unreadable));
-  return std::string(as_bytes(&description, sizeof(description)));
+  return std::string(as_bytes(&description, sizeof(description))) + sites_as_bytes(python->sites);
 }
 
 std::optional<PythonBinary> described_python(std::string_view description) {
@@ -133,7 +127,7 @@ std::optional<PythonBinary> described_python(std::string_view description) {
                       given->runtime,
                       given->code_type,
                       given->code_address_less_offset,
-                      given->sites,
+                      sites_in(description.substr(sizeof(Description))),
                       given->extents};
 }
 

@@ -1,9 +1,11 @@
 // What an ELF file says of the CPython interpreter in it.
 #pragma once
 
+#include <array>
 #include <optional>
 #include <string>
 
+#include "bpf/records.h"
 #include "capture/python/sites.h"
 
 namespace tracegpu {
@@ -16,7 +18,7 @@ struct PythonBinary {
   std::uint64_t runtime = 0;
   std::uint64_t code_type = 0;
   std::uint64_t code_address_less_offset = 0;  // of its executable segment
-  PythonSites sites{};
+  ProbeSites sites;
   std::array<std::uint64_t, 3> extents{};  // as ElfFile gives them
 };
 

@@ -95,6 +95,7 @@ ExceptionSeen ExceptionDecoder::complete(const tg_occasion& record, const RawSta
       frames.push_back(decode_python_frame(minor, raw_frame_of(entry, memory)));
       if (frames.size() == last->gap_after) frames.push_back(python_gap("the middle of the traceback is left out"));
     }
+    if (last->is_whole == 0) frames.push_back(python_gap("the innermost frames of the traceback could not be read"));
     std::ranges::reverse(frames);
     exception.traceback.python = PythonState{};
   }

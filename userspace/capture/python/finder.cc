@@ -7,10 +7,7 @@ namespace tracegpu {
 namespace {
 
 tg_interpreter interpreter_at(const PythonBinary& python, std::uint64_t bias) {
-  tg_interpreter interpreter{python.runtime + bias, python.code_type + bias, python.layout, {}};
-  for (std::size_t site = 0; site < python.sites.size(); site++)
-    interpreter.sites[site] = python.sites[site].address + bias;
-  return interpreter;
+  return {python.runtime + bias, python.code_type + bias, python.layout};
 }
 
 }  // namespace
@@ -20,6 +17,25 @@ void PythonFinder::teach_kernel(const PythonBinary& python) {
   programs_.add_python_program({end_of_code - start, end_of_data - start}, interpreter_at(python, -start));
 }
 
+// A file is probed for all its processes, because a forked worker can raise before the collector has heard of it. The
+// probes do nothing in one that is not traced.
+PythonFinder::Hold PythonFinder::probe(int file, const PythonBinary& python) {
+  constexpr std::size_t most_files = 128;
+  const auto status = status_of(file);
+  if (!status) throw Error(ExitStatus::cannot_trace, "its file could not be opened");
+  uprobes_.release_idle(Clock::now());
+  std::erase_if(probed_, [](const auto& entry) { return entry.second.expired(); });
+  std::weak_ptr<const Probes>& known = probed_[FileVersion::of(*status)];
+  Hold hold = known.lock();
+  if (!hold) {
+    if (probed_.size() > most_files) throw Error(ExitStatus::cannot_trace, "too many different Pythons are in use");
+    known = hold = std::make_shared<const Probes>(uprobes_, file, python.sites, programs_.python_probe_fd());
+  }
+  // The next script may be over before it could be probed.
+  uprobes_.keep_for(std::chrono::minutes(1), hold->file, hold);
+  return hold;
+}
+
 void PythonFinder::expect(const std::string& path) {
   const Fd file = inspector_.find(path, 0);
   const auto python = described_python(inspector_.parse(describe_python, file.get(), 0).value_or(""));
@@ -27,7 +43,7 @@ void PythonFinder::expect(const std::string& path) {
   teach_kernel(*python);
   if (python->layout.header_growth != 0) return;
   try {
-    expected_.push_back(probes_.probe(file.get(), *python));
+    expected_.push_back(probe(file.get(), *python));
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the reason is recorded when the job maps the file
   }
 }
@@ -39,8 +55,7 @@ std::optional<PythonBinary> PythonFinder::inspect(const Captured& captured, cons
                        static_cast<std::uint64_t>(stamp.modified_ns)};
   // With no stamp, this may be another image that was mounted under the same device number.
   if (const auto known = inspected_.find(key); known != inspected_.end() && stamp != FileStamp{}) return known->second;
-  const auto held = captured.file->descriptor.lock();
-  if (const auto description = inspector_.parse(describe_python, held ? held->get() : -1, captured.device))
+  if (const auto description = inspector_.parse(describe_python, captured.place->get(), captured.device))
     return inspected_[key] = described_python(*description);
   const std::string why = "its file could not be read: " + inspection_failure();
   const std::string_view name = base_name(mapping.path);
@@ -69,7 +84,7 @@ std::optional<Event> PythonFinder::observe(const Captured& captured) {
   }
 
   const auto* mapping = std::get_if<Mapping>(&event.what);
-  if (mapping == nullptr || !captured.file || captured.file->descriptor.expired()) return std::nullopt;
+  if (mapping == nullptr || !captured.place) return std::nullopt;
   Known& known = processes_[event.pid];
   // Any program may have an interpreter linked into it. Of libraries, only one is worth a look.
   const bool is_program = !std::exchange(known.has_program, true);
@@ -87,8 +102,7 @@ std::optional<Event> PythonFinder::observe(const Captured& captured) {
     if (is_program) teach_kernel(*python);
     try {
       if (python->layout.header_growth != 0) throw Error(ExitStatus::cannot_trace, "it is a free-threaded build");
-      const auto held = captured.file->descriptor.lock();
-      if (programs_.has_hooks()) known.probes = probes_.probe(held ? held->get() : -1, *python);
+      if (programs_.has_hooks()) known.probes = probe(captured.place->get(), *python);
     } catch (const Error& refusal) {
       found.why_no_exceptions = refusal.what();
     }

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "base/bytes.h"
+#include "bpf/records.h"
 #include "capture/code/elf_file.h"
 
 namespace tracegpu {
@@ -54,9 +55,16 @@ class MethodTables {
   std::map<std::uint64_t, std::string> data_;
 };
 
+// By bpf/exceptions.h: a bit for each position.
+unsigned arguments_read_at(std::uint32_t site) {
+  if (site >= TG_SITE_FIRST_PICKLE) return 0b001;
+  if (site == TG_SITE_EXIT) return 0b110;
+  return site == TG_SITE_EXIT_AT_ONCE || site == TG_SITE_PUTENV ? 0b010 : 0;
+}
+
 }  // namespace
 
-PythonSites find_python_sites(const ElfFile& file) {
+ProbeSites find_python_sites(const ElfFile& file) {
   constexpr std::uint64_t type_methods = 232;
   const MethodTables tables(file);
   std::array<std::uint64_t, TG_PYTHON_SITES> sites{};
@@ -83,12 +91,12 @@ PythonSites find_python_sites(const ElfFile& file) {
   sites[TG_SITE_EXIT] = tables.function_in(sys, "exit");
   sites[TG_SITE_EXIT_AT_ONCE] = tables.function_in(posix, "_exit");
   sites[TG_SITE_PUTENV] = tables.function_in(posix, "putenv");
-  // A breakpoint anywhere but in code would change the job's data.
-  PythonSites in_code{};
-  for (std::size_t site = 0; site < sites.size(); site++) {
-    if (const auto offset = file.offset_of_code(sites[site])) in_code[site] = {sites[site], *offset};
+  std::vector<ProbedFunction> functions;
+  for (std::uint32_t site = 0; site < sites.size(); site++) {
+    if (sites[site] != 0)
+      functions.push_back({.address = sites[site], .row = site, .needed_arguments = arguments_read_at(site)});
   }
-  return in_code;
+  return sites_of(file, functions);
 }
 
 }  // namespace tracegpu

@@ -43,13 +43,15 @@ class Errand {
     }
   }
 
-  // False if it has read nothing for a while, and has not ended.
-  bool wait() {
+  // False if it has not ended, and has read nothing for a while or is still at it at the `deadline`.
+  bool wait(const std::atomic<Time>& deadline) {
     constexpr Duration patience = 3s;
-    for (std::uint64_t seen = reads; done_.wait_for(patience) != std::future_status::ready;) {
-      if (std::exchange(seen, reads) == reads) return false;
+    std::uint64_t seen = reads;
+    for (Time moved = Clock::now(); Clock::now() < std::min(moved + patience, deadline.load());) {
+      if (done_.wait_for(50ms) == std::future_status::ready) return true;
+      if (std::exchange(seen, reads) != reads) moved = Clock::now();
     }
-    return true;
+    return done_.valid() && done_.wait_for(0s) == std::future_status::ready;
   }
 
   // The task holds a reference to this errand, and the future holds the task.
@@ -64,8 +66,12 @@ class Errand {
 // The innermost word of a stack, up to `limit`, that is a return address into other code than MPI's or CUDA's.
 std::uint64_t start_of_callers_frames(const Snapshot& snapshot, std::uint64_t limit) {
   const RawStack* raw = snapshot.stack.raw.get();
-  for (std::uint64_t slot = number(snapshot.sp); raw != nullptr && raw->code && slot < limit; slot += sizeof(Address)) {
-    const Address word = read_at<Address>(raw->read(Address{slot}, sizeof(Address)), 0).value_or(Address{});
+  if (raw == nullptr || !raw->code || raw->memory.empty()) return limit;
+  const MemoryCopy& top = raw->memory.front();
+  for (std::uint64_t at = 0; const auto found = read_at<Address>(top.bytes, at); at += sizeof(Address)) {
+    const Address word = *found;
+    const std::uint64_t slot = number(top.start) + at;
+    if (slot >= limit) break;
     const auto after = raw->code->upper_bound(word);
     const CodeRange* code = after != raw->code->begin() ? &std::prev(after)->second : nullptr;
     if (code != nullptr && word < code->end && code->file &&
@@ -132,7 +138,7 @@ std::set<WantedEnd> ends_wanted_by(const Look& look, std::uint32_t uid) {
   return wanted;
 }
 
-void search_outside(const std::vector<LookTarget>& targets, JobLook& job) {
+void search_outside(const std::vector<LookTarget>& targets, const std::atomic<Time>& deadline, JobLook& job) {
   using Holders = std::multimap<WantedEnd, OutsideHolder>;
   std::set<WantedEnd> wanted;
   std::set<Pid> members;
@@ -143,7 +149,7 @@ void search_outside(const std::vector<LookTarget>& targets, JobLook& job) {
   if (wanted.empty()) return;
   const auto errand = std::make_shared<Errand<Holders>>(Holders());
   errand->start([=] { errand->hand_in(find_outside_holders(wanted, members, errand->reads)); });
-  const bool searched = errand->wait();
+  const bool searched = errand->wait(deadline);
   errand->take_future();
   const Holders holders = errand->result();
   for (const LookTarget& target : targets) {
@@ -178,7 +184,7 @@ JobLook Looker::look(const std::vector<LookTarget>& targets, const JobLook& earl
     Look outline = outline_of(target);
     outline.gap = "its memory did not answer, as when a thread is stuck in the kernel with the address space locked";
     const auto errand = errands.emplace_back(std::make_shared<Errand<Look>>(outline));
-    if (stuck_.contains(target.pid)) return;
+    if (stuck_.contains(target.pid) || Clock::now() >= deadline_.load()) return;
     const Look* before = earlier_look(target.pid);
     errand->start(
         [errand, target, sockets, look = std::move(outline), before = before != nullptr ? *before : Look()]() mutable {
@@ -186,7 +192,7 @@ JobLook Looker::look(const std::vector<LookTarget>& targets, const JobLook& earl
           look.gap = "its descriptors did not answer";
           errand->hand_in(look);
           read_relations(target, *sockets, look, errand->reads);
-          look.gap.clear();
+          look.gap = target.lacks_threads ? "some of its threads were not listed" : "";
           errand->hand_in(std::move(look));
         });
   };
@@ -196,15 +202,16 @@ JobLook Looker::look(const std::vector<LookTarget>& targets, const JobLook& earl
     while (errands.size() < std::min(i + most_at_once, targets.size())) start(targets[errands.size()]);
     const Pid pid = targets[i].pid;
     if (!stuck_.contains(pid)) {
-      const bool answered = errands[i]->wait();
+      const bool answered = errands[i]->wait(deadline_);
       const std::shared_future<void> done = errands[i]->take_future();
-      if (!answered) stuck_[pid] = done;
+      if (!answered && done.valid()) stuck_[pid] = done;
     }
     Look& look = job.processes[pid] = errands[i]->result();
+    if (!look.gap.empty() && Clock::now() >= deadline_.load())
+      look.gap = "trace-gpu was asked to stop before it had read it";
     if (const Look* before = earlier_look(pid)) continue_readings(*before, look);
-    job.holds.push_back(targets[i].hold);
   }
-  if (thorough) search_outside(targets, job);
+  if (thorough) search_outside(targets, deadline_, job);
   return job;
 }
 

@@ -1,13 +1,13 @@
 // Looks at living processes, with no ptrace and no stop.
 #pragma once
 
+#include <atomic>
 #include <future>
 #include <map>
 
 #include "bpf/records.h"
-#include "capture/code/code_tracker.h"
-#include "capture/replaced_return.h"
 #include "timeline/look.h"
+#include "timeline/raw_stack.h"
 
 namespace tracegpu {
 
@@ -16,16 +16,14 @@ struct LookTarget {
   Pid pid{};
   std::vector<tg_task_found> tasks;  // never empty
   std::shared_ptr<const CodeMap> code;
-  FileHold hold;
   std::shared_ptr<const tg_interpreter> interpreter;
   bool without_messages = false;  // of exceptions
-  std::vector<ReplacedReturn> replaced_returns;
+  bool lacks_threads = false;     // /proc has some that are not in `tasks`
 };
 
 // The looks that were taken together.
 struct JobLook {
   std::map<Pid, Look> processes;
-  FileHolds holds;  // on the files that their stacks run through
 };
 
 // Each process is read on a thread of its own. One that stops answering is left behind with what it has read so far,
@@ -34,9 +32,12 @@ class Looker {
  public:
   // Each thread's readings continue those in `earlier`. The outside of the job is searched only if `thorough`.
   JobLook look(const std::vector<LookTarget>& targets, const JobLook& earlier, bool thorough);
+  // From then on no look waits for a process. Any thread may call it.
+  void give_up_at(Time time) { deadline_ = std::min(deadline_.load(), time); }
 
  private:
   std::map<Pid, std::shared_future<void>> stuck_;
+  std::atomic<Time> deadline_ = Time::max();
 };
 
 // A thread's time on a CPU and its count of turns there, as a reading with nothing else in it. It never blocks.

@@ -172,7 +172,6 @@ class ThreadReader {
       raw->registers = arch::dwarf_registers(found.registers);
       raw->memory.push_back({Address{sp}, std::move(top)});
       raw->memory.push_back({Address{sp - arch::red_zone}, memory_.copy(sp - arch::red_zone, arch::red_zone)});
-      for (const ReplacedReturn& replaced : target_.replaced_returns) replaced.restore_in(*raw);
     }
     look.snapshot.stack = {StackId{next_look_stack++}, raw};
     look.readings.back().bytes = bytes_moved_by(found.task);

@@ -12,7 +12,7 @@ namespace tracegpu {
 PythonThreads::PythonThreads(PythonObjects& objects) : objects_(objects) {
   constexpr int most_threads = 16 << 10;
   ProcessMemory& memory = objects.memory();
-  const auto& [runtime, code_type, layout, sites] = objects.interpreter();
+  const auto& [runtime, code_type, layout] = objects.interpreter();
   interpreter_ = memory.word(runtime + layout.main_interpreter);
   if (interpreter_ == 0) return;
   gil_ = layout.minor >= 12 ? memory.word(interpreter_ + layout.gil) : runtime + layout.gil;
@@ -29,7 +29,7 @@ void PythonThreads::read_frame(std::uint64_t frame, LivingThread& thread) {
   // Before 3.11 a frame has a slot for each cell too, between its variables and its values.
   constexpr int room_for_cells = 8;
   ProcessMemory& memory = objects_.memory();
-  const auto& [runtime, code_type, layout, sites] = objects_.interpreter();
+  const auto& [runtime, code_type, layout] = objects_.interpreter();
   const std::uint64_t entry = layout.entry != 0 ? memory.word(frame + layout.entry) & 0xff : 1;
   RawPythonFrame& raw = thread.stack.frames.emplace_back(
       RawPythonFrame{Address{frame}, layout.minor >= 12 && entry >= first_shim_owner, layout.minor < 12 && entry != 0});
@@ -93,7 +93,7 @@ LivingThread PythonThreads::read_coroutine(PythonObjects::Object coroutine) {
 
 LivingThread PythonThreads::read(Address thread_pointer) {
   ProcessMemory& memory = objects_.memory();
-  const auto& [runtime, code_type, layout, sites] = objects_.interpreter();
+  const auto& [runtime, code_type, layout] = objects_.interpreter();
   LivingThread thread{.stack = {.minor = static_cast<int>(layout.minor), .previous_c_frame = layout.previous_c_frame}};
   PythonState& flags = thread.stack.state;
   flags.finalizing = memory.word(runtime + layout.finalizing) != 0;

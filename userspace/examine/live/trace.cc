@@ -8,9 +8,9 @@
 #include "capture/proc_files.h"
 #include "examine/commands.h"
 #include "examine/console.h"
+#include "examine/held_files.h"
 #include "examine/launch/likely_programs.h"
 #include "examine/launch/signal_relay.h"
-#include "examine/live/held_files.h"
 #include "examine/live/reporter.h"
 #include "examine/own_process.h"
 #include "examine/watch/last_looks.h"
@@ -44,7 +44,7 @@ class Trace {
     const std::string reason = options_.snapshot ? "snapshot" : follow();
     look_for_the_last_time(reason);
     take(collector_->finish(reason));
-    const bool written = reporter_->finish(history_, take_holds());
+    const bool written = reporter_->finish(history_, held_.take());
     lookout_.reset();
     collector_.reset();
     if (!job_) return number(written ? ExitStatus::ok : ExitStatus::failed);
@@ -116,6 +116,7 @@ class Trace {
         reporter_->stream(history_);
         next_stream = now + stream_interval;
       }
+      if (!report_due_) held_.let_go_of_old(now);
       // An incident stays in the window until its report has been handed over.
       if (!report_due_ || history_.overfull()) trim();
     }
@@ -126,26 +127,19 @@ class Trace {
     const LookReason why = options_.snapshot ? LookReason::asked : LookReason::trace_end;
     LastLooks looks(*collector_, why, options_.snapshot ? options_.duration.value_or(default_snapshot_time) : 0s,
                     reason != "exit");
+    if (reason == "interrupted") looks.cut_short();
     for (bool done = false; !done;) {
       std::vector<Event> events = collector_->poll();
       done = looks.advance(events);
       take(std::move(events));
-      if (done || !options_.snapshot) continue;
-      collector_->wait(signals_.get(), 5ms);
-      if (is_asked_to_stop(signals_)) looks.cut_short();
+      if (done) break;
+      if (options_.snapshot) collector_->wait(signals_.get(), 5ms);
+      if (relay_ ? relay_->relay() : is_asked_to_stop(signals_)) looks.cut_short();
     }
-    look_holds_ = looks.take_holds();
-  }
-
-  FileHolds take_holds() {
-    FileHolds holds = held_.take();
-    std::ranges::move(lookout_ ? lookout_->take_holds() : FileHolds(), std::back_inserter(holds));
-    std::ranges::move(std::exchange(look_holds_, {}), std::back_inserter(holds));
-    return holds;
   }
 
   void hand_over() {
-    reporter_->report(history_, take_holds());
+    reporter_->report(history_, held_.take());
     report_due_.reset();
     if (unreported_.size() < failures_of_a_loop / 16) history_.resize(options_.window_size);
     unreported_.clear();
@@ -168,8 +162,8 @@ class Trace {
   }
 
   void take(std::vector<Event> events) {
-    held_.add(collector_->take_holds());
     if (lookout_) events = lookout_->pass(std::move(events));
+    for (FileHold& hold : collector_->take_holds()) held_.add(std::move(hold));
     for (Event& event : events) {
       if (relay_) relay_->credit_sender(event);
       if (watch_.notice(event)) {
@@ -204,7 +198,6 @@ class Trace {
   Fd signals_;  // where no job is launched
   std::optional<Collector> collector_;
   std::optional<Lookout> lookout_;
-  FileHolds look_holds_;
   Header header_;
   History history_;
   std::size_t unstreamed_ = 0;             // events

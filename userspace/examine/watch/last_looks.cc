@@ -20,6 +20,7 @@ LastLooks::LastLooks(Collector& collector, LookReason reason, Duration span, boo
 void LastLooks::cut_short() {
   left_ = std::min(left_, 1);
   next_ = {};
+  looker_.give_up_at(Clock::now() + std::chrono::seconds(4));
 }
 
 bool LastLooks::advance(std::vector<Event>& events) {
@@ -30,6 +31,7 @@ bool LastLooks::advance(std::vector<Event>& events) {
   }
   if (left_ == 0) {
     add_look_events(*latest_, reason_, *first_, Clock::now(), events);
+    collector_.hold_files_of_looks(events);
     return true;
   }
   if (Clock::now() < next_) return false;

@@ -17,9 +17,8 @@ class LastLooks {
   // Starts a look if one is due, on a thread of its own, so that the rings are drained meanwhile. Once the last has
   // come back, it adds their events and returns true.
   bool advance(std::vector<Event>& events);
-  // Makes the next look the last.
+  // Makes the next look the last, and gives the looks only a few seconds more.
   void cut_short();
-  FileHolds take_holds() { return latest_ ? std::move(latest_->job.holds) : FileHolds(); }
 
  private:
   Collector& collector_;

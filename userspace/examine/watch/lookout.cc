@@ -33,7 +33,7 @@ Time Lookout::next_due() const {
 void Lookout::notice_failure(const Event& event, std::vector<Event>& events) {
   if (!failures_.notice(event) && !is_an_end(event)) return;
   for (auto& [id, job] : jobs_) {
-    if (job.standstill.is_principal(event.pid)) job.standstill.on_failure(event.time, events, holds_);
+    if (job.standstill.is_principal(event.pid)) job.standstill.on_failure(event.time, events);
   }
 }
 
@@ -49,11 +49,12 @@ std::vector<Event> Lookout::pass(std::vector<Event> events) {
   for (auto& [id, job] : jobs_) {
     if (!job.look.valid() || job.look.wait_for(0s) != std::future_status::ready) continue;
     try {
-      job.standstill.take(job.look.get(), job.has_ranks, events, holds_);
+      job.standstill.take(job.look.get(), job.has_ranks, events);
     } catch (const std::exception&) {
       // Memory ran out. The next look starts afresh.
     }
   }
+  collector_.hold_files_of_looks(events);
   if (const Time now = Clock::now(); now >= next_pulse_ && next_due() != Time::max()) take_pulse(now, events);
   return events;
 }

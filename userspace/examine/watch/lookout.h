@@ -25,11 +25,13 @@ class Lookout {
 
   Lookout(Collector& collector, WatchOptions options, JobOf job_of)
       : collector_(collector), options_(options), job_of_(std::move(job_of)) {}
+  // A look that is under way does not hold it up.
+  ~Lookout() { looker_.give_up_at(Clock::now()); }
+  Lookout(const Lookout&) = delete;
+  Lookout& operator=(const Lookout&) = delete;
 
   // Takes the collector's events, and gives them back with its own among them.
   std::vector<Event> pass(std::vector<Event> events);
-  // On the files that the stacks in those events run through.
-  FileHolds take_holds() { return std::exchange(holds_, {}); }
   // When `pass` should next be called. Time::max() if there is nothing to watch.
   Time next_due() const;
 
@@ -50,10 +52,9 @@ class Lookout {
   Principals principals_;
   IncidentWatch failures_;
   std::map<std::uint64_t, Watched> jobs_;
-  FileHolds holds_;
   Time next_pulse_;
   std::atomic<Time> looks_paid_until_{};
-  Looker looker_;                  // its thread's alone
+  Looker looker_;                  // only its thread takes looks
   std::optional<WorkQueue> work_;  // started at the first look; last, so that its tasks end before what they use
 };
 

@@ -82,8 +82,7 @@ void Standstill::remember(std::vector<Pid> standing) {
   standing_ = {latest_, std::move(standing), looks_since_ > 0 ? since_ : since};
 }
 
-void Standstill::take(std::shared_ptr<const Sighting> sighting, bool has_ranks, std::vector<Event>& events,
-                      FileHolds& holds) {
+void Standstill::take(std::shared_ptr<const Sighting> sighting, bool has_ranks, std::vector<Event>& events) {
   const Time before = latest_ ? latest_->time : began_;
   latest_ = std::move(sighting);
   const Time now = latest_->time;
@@ -113,7 +112,6 @@ void Standstill::take(std::shared_ptr<const Sighting> sighting, bool has_ranks, 
     told_.reset();
   } else if (is_due(now)) {
     add_look_events(*latest_, LookReason::stall, since_, now, events);
-    holds.insert(holds.end(), latest_->job.holds.begin(), latest_->job.holds.end());
     retell_after_ = told_ ? 2 * retell_after_ : *hang_after_;
     told_ = now;
     stirred_ = any_thread(*latest_, [](const ThreadLook& thread) {
@@ -126,12 +124,10 @@ void Standstill::take(std::shared_ptr<const Sighting> sighting, bool has_ranks, 
   if (has_ranks) remember(std::move(standing));
 }
 
-void Standstill::on_failure(Time now, std::vector<Event>& events, FileHolds& holds) {
+void Standstill::on_failure(Time now, std::vector<Event>& events) {
   const std::optional<Standing> standing = std::exchange(standing_, std::nullopt);
   if (!standing) return;
   add_look_events(*standing->sighting, LookReason::ending, standing->since, now, events);
-  const FileHolds& held = standing->sighting->job.holds;
-  holds.insert(holds.end(), held.begin(), held.end());
   const Pid first = standing->principals.front();
   if (standing->moved) events.push_back({now, first, leader_of(first), MovedAgain{standing->since, *standing->moved}});
 }

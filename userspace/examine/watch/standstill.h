@@ -16,9 +16,9 @@ class Standstill {
   bool wants_look(const std::map<Pid, Reading>& pulse, Time now, bool thrifty);
   // Whether the next look may be handed in, and so should be thorough.
   bool is_due(Time now) const;
-  void take(std::shared_ptr<const Sighting> sighting, bool has_ranks, std::vector<Event>& events, FileHolds& holds);
+  void take(std::shared_ptr<const Sighting> sighting, bool has_ranks, std::vector<Event>& events);
   // The job has begun to fail. Hands in the last look at which it was standing, once.
-  void on_failure(Time now, std::vector<Event>& events, FileHolds& holds);
+  void on_failure(Time now, std::vector<Event>& events);
 
   const std::shared_ptr<const Sighting>& latest() const { return latest_; }
   bool is_principal(Pid pid) const { return pulse_.contains(pid); }

@@ -126,15 +126,26 @@ void write_living_threads(Page& page, const Timeline& timeline, const std::vecto
     page.line(fmt::format("... and {} more still running", living - most), Style::quiet);
 }
 
+bool saw_whole_job(const Timeline& timeline, const WaitGraph& graph) {
+  const auto hides_processes = [](const auto& loss) { return loss.first.ends_with("-processes") && loss.second > 0; };
+  return std::ranges::none_of(timeline.losses(), hides_processes) &&
+         std::ranges::all_of(graph.waiters, [](const Waiter& waiter) { return waiter.look->gap.empty(); });
+}
+
 void write_no_incident(Page& page, const Timeline& timeline) {
   page.gap();
   const std::optional<WaitGraph> graph = graph_of_last_look(timeline);
   if (const Look* look = graph && !graph->waiters.empty() ? graph->waiters.front().look : nullptr;
       look != nullptr && look->reason == LookReason::asked) {
-    page.line(look->time == look->still_since
-                  ? fmt::format("One look at {}, which cannot show whether it hangs.", timeline.header().target)
-                  : fmt::format("No hang was found in {} of {}: it is moving, or idle.",
-                                format_duration(look->time - look->still_since), timeline.header().target));
+    const std::string& target = timeline.header().target;
+    const std::string span = format_duration(look->time - look->still_since);
+    if (look->time == look->still_since) {
+      page.line(fmt::format("One look at {}, which cannot show whether it hangs.", target));
+    } else if (saw_whole_job(timeline, *graph)) {
+      page.line(fmt::format("No hang was found in {} of {}: it is moving, or idle.", span, target));
+    } else {
+      page.line(fmt::format("Part of {} could not be seen, so {} of it cannot show whether it hangs.", target, span));
+    }
     return;
   }
   page.line(fmt::format("No incident in {} of {}.", format_duration(timeline.now() - timeline.header().started),

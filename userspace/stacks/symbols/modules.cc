@@ -42,7 +42,7 @@ Fd open_regular(const std::string& path) {
 // With privileges, nothing may be opened but the very file that the job had mapped.
 Fd open_same_file(const CodeFile& file) {
   if (file.identity.second == 0) return {};
-  if (const auto held = file.descriptor.lock()) return open_place(held->get());
+  if (const auto held = file.descriptor()) return open_place(held->get());
   const Fd place = open_file(file.path, O_PATH);
   struct stat status {};
   const bool same = fstat(place.get(), &status) == 0 && S_ISREG(status.st_mode) &&
@@ -62,7 +62,7 @@ void load(const CodeFile& file, Fd reached, Modules::Entry& entry) {
     return;
   }
   const std::string loaded = file.loaded_build_id();
-  const auto held = file.descriptor.lock();
+  const auto held = file.descriptor();
   const bool rewritten = held && !is_unchanged(held->get(), file.stamp);
   entry.build_id = build_id_of(file, rewritten);
   entry.why_missing = file.why_missing;

@@ -31,7 +31,7 @@ struct CudaThreadView {
   std::vector<const CudaCall*> recent;  // oldest first, the one in flight among them
 };
 
-// A thread at `time`. `stack`, which may be null, decides whether a call with no return probe was in flight.
+// A thread at `time`. `stack`, which may be null, decides whether a call whose end is not probed was in flight.
 CudaThreadView view_cuda_thread(const Process& process, Tid tid, Time time, const Stack* stack);
 
 struct CudaExporter {

@@ -1,11 +1,11 @@
-#include "capture/cuda/uprobe_programs.h"
+#include "capture/uprobes/programs.h"
 
 #include <bpf/libbpf.h>
 #include <fmt/core.h>
 
 #include "base/error.h"
 #include "bpf/records.h"
-#include "capture/cuda/uprobe_links.h"
+#include "capture/uprobes/links.h"
 
 namespace tracegpu {
 
@@ -16,10 +16,11 @@ void require_of_kernel(bool done) {
 }
 
 void load_uprobe_programs(bpf_object_skeleton& skeleton, const RelocationTypes& relocations,
-                          const KernelPrograms& programs, bool multi) {
+                          const KernelPrograms& programs) {
   bpf_program* program = nullptr;
   bpf_object__for_each_program(program, *skeleton.obj) {
-    if (multi) bpf_program__set_expected_attach_type(program, static_cast<bpf_attach_type>(uprobe_multi_attach_type));
+    if (programs.uses_uprobe_multi())
+      bpf_program__set_expected_attach_type(program, static_cast<bpf_attach_type>(uprobe_multi_attach_type));
   }
   relocations.fill(KernelTypes(), **skeleton.obj);
   require_of_kernel(programs.share_maps_with(**skeleton.obj));

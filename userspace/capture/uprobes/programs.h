@@ -11,8 +11,8 @@ namespace tracegpu {
 // Throws an Error that says that the kernel refused the programs, unless the step was `done`.
 void require_of_kernel(bool done);
 
-// Loads an object that traces the same processes as `programs`. `multi` is for uprobe_multi. Throws an Error.
+// Loads an object that traces the same processes as `programs`. Throws an Error.
 void load_uprobe_programs(bpf_object_skeleton& skeleton, const RelocationTypes& relocations,
-                          const KernelPrograms& programs, bool multi);
+                          const KernelPrograms& programs);
 
 }  // namespace tracegpu

@@ -1,0 +1,39 @@
+// Chooses where a function of x86-64 can be probed without changing the job.
+//
+// A return probe replaces the return address, which breaks exceptions, cancellation, fibers and debuggers. A probe on
+// most instructions makes the kernel step through a copy, in a mapping that the process then keeps for life and that
+// CRIU refuses. The kernel emulates only pushes, jumps and calls, and older kernels forget the shadow stack in a call.
+// So every probe is on a push or a jump, and the code around it says where the arguments and the result are there.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+
+#include "bpf/probe_sites.h"
+
+namespace tracegpu {
+
+// Gives up to `size` bytes of the library from a virtual address, or none.
+using ImageReader = std::function<std::string(std::uint64_t address, std::uint64_t size)>;
+
+struct ProbedFunction {
+  std::uint64_t address = 0;
+  std::uint64_t size = 0;  // needed only for its result
+  std::uint32_t row = 0;
+  unsigned needed_arguments = 0;  // a bit for each position
+  bool wants_result = false;      // which must be an int that is 0 for success
+};
+
+namespace arch {
+
+// The sites by address. There are none if the function overwrites a needed argument before its first push or jump. Its
+// ways out are left out unless every return passes one, since a call that was seen to begin would seem never to end.
+std::map<std::uint64_t, tg_probe_site> find_probe_points(const ImageReader& read, const ProbedFunction& function);
+
+// The byte with which the kernel replaces the first of a probed instruction, and whether a probed one may begin so.
+inline constexpr char breakpoint = '\xcc';
+bool may_begin_probed_instruction(unsigned char byte);
+
+}  // namespace arch
+}  // namespace tracegpu
