@@ -56,6 +56,15 @@ TEST(Settings, RefusalNamesTheKeyAndTheLine) {
   EXPECT_THAT(refusal(std::string(70000, '\n')), HasSubstr("larger than 64 KiB"));
 }
 
+TEST(Settings, RetentionNeedsAUnitThatCanMeanOnlyOneThing) {
+  for (const std::string value : {"7", "7.5", "\"7\"", "2592000", "6 months", "1y", "6mo", "500ms", "0d"})
+    EXPECT_THAT(refusal("store_age = " + value), HasSubstr("write it as in 12h, 7d or 2 weeks")) << value;
+  for (const std::string value : {"6M", "6m", "\"6 m\"", "1.5M", "6m 2d", "2d 6m"})
+    EXPECT_THAT(refusal("store_age = " + value), HasSubstr("m could be minutes or months")) << value;
+  for (const std::string value : {"90min", "90 Minutes", "1h30m", "5400s", "1.5H"})
+    EXPECT_EQ(parsed("store_age = " + value).limits.age, 90min) << value;
+}
+
 TEST(Settings, ShippedFileShowsTheDefaults) {
   std::string text = read_file(SOURCE_DIR "/packaging/systemd/agent.toml").value_or("");
   int keys = 0;

@@ -30,6 +30,20 @@ Complaint set_buffer(std::uint64_t& out, const std::string& value) {
   return out < 4096 || out > 1 << 30 ? "a size from 4K to 1G" : "";
 }
 
+// A guess at the unit would delete recordings. People mean days by "7", and months by "6m", but not by "1h30m".
+Complaint set_store_age(AgentSettings& settings, const std::string& value) {
+  settings.limits.age = parse_duration(value).value_or(Duration{});
+  std::string units;
+  for (const unsigned char c : value) units += std::isalpha(c) != 0 ? static_cast<char>(std::tolower(c)) : ' ';
+  std::vector<std::string_view> written = split(units, ' ');
+  std::erase(written, "");
+  const auto m = std::ranges::find(written, "m");
+  if (m != written.end() && (m == written.begin() || !std::prev(m)->starts_with('h')))
+    return "clear, because m could be minutes or months: write minutes as in 90min, and months in days, as in 180d";
+  const bool valid = !written.empty() && settings.limits.age >= std::chrono::seconds(1);
+  return valid ? "" : "a duration with a unit of s, min, h, d or weeks: write it as in 12h, 7d or 2 weeks";
+}
+
 Complaint set_switch(bool& out, const std::string& value) {
   out = value == "on" || value == "true";
   return out || value == "off" || value == "false" ? "" : "on or off";
@@ -79,12 +93,8 @@ constexpr Setting settings_table[] = {
        s.limits.size = parse_size(value).value_or(0);
        return s.limits.size < 64 << 10 ? "a size of 64K or more, such as 500M or 2G" : "";
      }},
-    {"store-age", "TIME", "Remove incidents after this long (default 30 days)",
-     [](AgentSettings& s, Value value) -> Complaint {
-       s.limits.age = parse_duration(value).value_or(Duration{});
-       return s.limits.age < std::chrono::seconds(1) ? "a duration such as 12h, 30d or 2 weeks" : "";
-     }},
-    {"samples", "N", "Recordings to keep of one signature (default 3)",
+    {"store-age", "TIME", "Remove incidents after this long, such as 12h or 7d (default 30 days)", set_store_age},
+    {"samples", "N", "Recordings to keep of one signature; each job keeps its own too (default 3)",
      [](AgentSettings& s, Value value) -> Complaint {
        const bool valid = read_whole(value, s.limits.samples) && s.limits.samples >= 1 && s.limits.samples <= 16;
        return valid ? "" : "a number from 1 to 16";

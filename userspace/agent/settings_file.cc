@@ -27,7 +27,7 @@ std::string_view trimmed(std::string_view text) {
   return text.substr(0, text.find_last_not_of(" \t\r") + 1);
 }
 
-// People write `store_size = 2G`, which TOML wants in quotes. Lines keep their numbers.
+// People write `store_size = 2G`, which TOML wants in quotes. Each setting judges the unit. Lines keep their numbers.
 std::string with_quantities_quoted(std::string_view text, const std::string& path) {
   std::string quoted;
   std::size_t number = 0;
@@ -36,8 +36,8 @@ std::string with_quantities_quoted(std::string_view text, const std::string& pat
     const std::string_view code = line.substr(0, line.find('#'));
     const std::size_t equals = code.find('=');
     const std::string_view value = equals == std::string_view::npos ? "" : trimmed(code.substr(equals + 1));
-    const bool is_quantity = !value.empty() && std::isalpha(static_cast<unsigned char>(value.back())) != 0 &&
-                             (parse_size(value) || parse_duration(value));
+    const bool is_quantity = value.find_first_of(".0123456789") == 0 && !value.starts_with("0x") &&
+                             std::isalpha(static_cast<unsigned char>(value.back())) != 0;
     quoted += is_quantity ? fmt::format("{}= \"{}\"\n", code.substr(0, equals), value) : fmt::format("{}\n", line);
   }
   return quoted;
