@@ -84,8 +84,7 @@ std::string recording_for(const Query& query, const Matches& found) {
   if (!newest.file.empty()) return newest.file;
   const std::string what = fmt::format("{} {} at {}", newest.comm, newest.pid, local_time(newest.time));
   // Processes that were killed share a signature wherever they stood, and one who asks for a job wants no other.
-  const bool by_job = !query.job.empty() || (!query.match.empty() &&
-                                             (query.match == newest.job_id || query.match == newest.labels.slurm_job));
+  const bool by_job = !query.job.empty() || newest.job().answers_to(query.match);
   const Matches alike =
       by_job || newest.kind == "kill" ? Matches{} : search_store({.store = query.store, .match = newest.signature});
   for (const Matches* matches : {&found, &alike}) {

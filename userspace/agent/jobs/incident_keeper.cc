@@ -22,8 +22,9 @@ IncidentKeeper::IncidentKeeper(const AgentSettings& settings, Header header, Sto
                                Unwind unwind)
     : store_(store),
       metrics_(metrics),
-      examiner_(std::move(header), settings, store, std::move(unwind),
-                [this](const Occurrence& occurrence, std::string_view recording) { keep(occurrence, recording); }),
+      examiner_(
+          std::move(header), settings, store, std::move(unwind),
+          [this](const Occurrence& occurrence, std::string_view recording) { return keep(occurrence, recording); }),
       log_(STDOUT_FILENO),
       complaints_(STDERR_FILENO),
       most_waiting_bytes_(std::max<std::size_t>(2 * settings.window_size, 16 << 20)) {
@@ -102,11 +103,13 @@ Time IncidentKeeper::keep_up(bool idle) {
   return last_commit_ + (uncommitted_.empty() ? upkeep_interval : commit_interval);
 }
 
-void IncidentKeeper::keep(const Occurrence& occurrence, std::string_view recording) {
+bool IncidentKeeper::keep(const Occurrence& occurrence, std::string_view recording) {
   outcomes_.push_back(store_.add(occurrence, recording));
   uncommitted_.push_back(occurrence);
+  const bool saved = !outcomes_.back().path.empty();
   // The next step may be seconds of unwinding.
   if (!recording.empty()) commit();
+  return saved;
 }
 
 // An incident is announced only once it is on disk, or has failed to get there.

@@ -31,7 +31,7 @@ class IncidentKeeper {
   void step(const std::shared_ptr<JobExaminer::Progress>& progress, Time since);
   bool try_to(const std::function<void()>& examine);
   Time keep_up(bool idle);
-  void keep(const Occurrence& occurrence, std::string_view recording);
+  bool keep(const Occurrence& occurrence, std::string_view recording);
   void commit();
 
   Store& store_;

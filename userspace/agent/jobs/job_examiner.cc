@@ -103,7 +103,8 @@ bool JobExaminer::count_as_repeat(const Timeline& timeline, const Suspect& suspe
   const Verdict& verdict = known->second;
   Occurrence occurrence = describe(timeline, suspect.incident, suspect.fingerprint.first);
   occurrence.signature = verdict.signature;
-  if (!hurry && store_.wants_sample(occurrence) && Clock::now() >= verdict.next_try) return false;
+  const bool may_try = Clock::now() >= verdict.next_try || occurrence.job() != verdict.job;
+  if (!hurry && may_try && store_.wants_sample(occurrence)) return false;
   if (occurrence.finding != verdict.finding) occurrence.summary.clear();
   occurrence.finding = verdict.finding;
   occurrence.confidence = verdict.confidence;
@@ -140,12 +141,11 @@ void JobExaminer::analyze(Examination& examination, const DueJob& job, const std
     diagnose(timeline, *incident, settings_.known_failures);
     const Occurrence occurrence = describe(timeline, *incident, job.owner);
     const bool wanted = store_.wants_sample(occurrence);
-    const std::uint64_t errors = store_.usage().errors, recordings = store_.usage().recordings;
-    keep_(occurrence, wanted ? examination.recording_of(*incident, incidents) : std::string());
-    const bool refused = wanted && (store_.usage().errors > errors || store_.usage().recordings <= recordings);
+    const bool saved = keep_(occurrence, wanted ? examination.recording_of(*incident, incidents) : std::string());
     if (!payers.contains(&paid_until(suspect))) continue;
-    verdicts_[suspect.fingerprint] = {occurrence.signature, occurrence.finding, occurrence.confidence,
-                                      refused ? Clock::now() + retry_interval : Time{}};
+    verdicts_.insert_or_assign(
+        suspect.fingerprint, Verdict{occurrence.signature, occurrence.finding, occurrence.confidence, occurrence.job(),
+                                     wanted && !saved ? Clock::now() + retry_interval : Time{}});
   }
   for (Time* paid : payers) *paid = std::max(*paid, began) + (Clock::now() - began) * unwinding_price;
 }

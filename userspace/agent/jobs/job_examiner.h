@@ -10,12 +10,12 @@
 
 namespace tracegpu {
 
-// The first few of a kind are unwound, diagnosed and recorded. A repeat is known by its fingerprint, and only counted.
-// One thread owns it.
+// The first few of a kind, and the first in each job, are unwound, diagnosed and recorded. A repeat is known by its
+// fingerprint, and only counted. One thread owns it.
 class JobExaminer {
  public:
-  // `recording` is empty for an incident that is only to be counted.
-  using Keep = std::function<void(const Occurrence& occurrence, std::string_view recording)>;
+  // `recording` is empty for an incident that is only to be counted. Returns whether a recording was saved.
+  using Keep = std::function<bool(const Occurrence& occurrence, std::string_view recording)>;
 
   JobExaminer(Header header, const AgentSettings& settings, const Store& store, Unwind unwind, Keep keep);
 
@@ -37,7 +37,8 @@ class JobExaminer {
     std::string signature;
     std::string finding;
     std::string confidence;
-    Time next_try;  // at a recording
+    JobNames job;   // of the incident that it was reached on
+    Time next_try;  // at a recording for that job
   };
 
   struct Suspect {

@@ -37,6 +37,13 @@ bool is_recording_name(std::string_view name) {
   return starts_with_signature(name) && name.ends_with(".tgpu") && name.find('/') == std::string_view::npos;
 }
 
+bool is_page_name(const std::string& name) {
+  if (!starts_with_signature(name)) return false;
+  std::uint32_t page = 0;
+  std::from_chars(name.data() + signature_size + 1, name.data() + name.size(), page);
+  return page != 0 && name == index_name(name.substr(0, signature_size), page);
+}
+
 // Were the user to own their files, they could rewrite them, for root to read later.
 bool let_read(int fd, std::uint32_t user, std::uint16_t rights) {
   constexpr auto nobody = static_cast<std::uint32_t>(ACL_UNDEFINED_ID);
@@ -61,9 +68,26 @@ std::optional<Group> read_index(int folder, const std::string& name) {
   return decode_index(read_to_end(file.get()).value_or(""));
 }
 
+// A page is written before the index that lists it. It is removed once it is empty, which may be before it is read
+// here.
+void add_pages(int folder, const std::string& signature, Group& group, std::vector<std::string>& unreadable) {
+  for (const std::uint32_t number : group.pages) {
+    const std::string name = index_name(signature, number);
+    auto page = read_index(folder, name);
+    if (!page) {
+      if (faccessat(folder, name.c_str(), F_OK, 0) == 0) unreadable.push_back(name);
+      continue;
+    }
+    for (Occurrence& occurrence : page->recent) group.recent.emplace_back(std::move(occurrence)).page = number;
+  }
+  std::ranges::stable_sort(group.recent, {}, &Occurrence::time);
+}
+
 }  // namespace
 
-std::string index_name(const std::string& signature) { return signature + ".json"; }
+std::string index_name(const std::string& signature, std::uint32_t page) {
+  return page == 0 ? signature + ".json" : fmt::format("{}-{}.json", signature, page);
+}
 
 std::string recording_name(const Occurrence& occurrence) {
   const auto milliseconds = occurrence.time.time_since_epoch() / std::chrono::milliseconds(1);
@@ -112,6 +136,7 @@ std::vector<Group> Shelf::groups(std::vector<std::string>& unreadable) const {
       unreadable.push_back(name);
       continue;
     }
+    add_pages(folder_.get(), name.substr(0, signature_size), *group, unreadable);
     for (Occurrence& occurrence : group->recent) {
       // Where a file lies says whose it is, whatever it claims.
       occurrence.uid = owner_;
@@ -132,11 +157,15 @@ void Shelf::remove_strays(const std::vector<Group>& groups, const std::vector<st
   std::set<std::string> named;
   for (const Group& group : groups) {
     for (const Occurrence& occurrence : group.recent) named.insert(occurrence.file);
+    for (const std::uint32_t page : group.pages) named.insert(index_name(group.latest().signature, page));
   }
   remove(unfinished);
   for (const std::string& name : names_in(folder_.get())) {
-    if (!is_recording_name(name) || named.contains(name)) continue;
-    if (std::ranges::count(unreadable, index_name(name.substr(0, signature_size))) == 0) remove(name);
+    if ((!is_recording_name(name) && !is_page_name(name)) || named.contains(name)) continue;
+    const auto may_name_it = [&](const std::string& index) {
+      return index.starts_with(name.substr(0, signature_size));
+    };
+    if (std::ranges::none_of(unreadable, may_name_it)) remove(name);
   }
 }
 

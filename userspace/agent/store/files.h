@@ -1,4 +1,5 @@
 // The store on disk: STORE/UID/SIGNATURE.json, and beside it SIGNATURE-TIME-PID.tgpu for each recording that it names.
+// An index that names many recordings keeps the older ones in pages, SIGNATURE-NUMBER.json, which it lists.
 // Everything belongs to the agent, and an access list lets one user read their folder. No link is ever followed.
 #pragma once
 
@@ -9,8 +10,9 @@
 
 namespace tracegpu {
 
-std::string index_name(const std::string& signature);
+std::string index_name(const std::string& signature, std::uint32_t page = 0);
 std::string recording_name(const Occurrence& occurrence);
+inline std::uint64_t on_disk(std::uint64_t bytes) { return (bytes + 4095) / 4096 * 4096; }
 
 // One owner's folder.
 class Shelf {

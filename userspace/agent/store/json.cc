@@ -71,6 +71,7 @@ std::string text_of(const Json& json, int indent = -1) {
 std::string encode_index(const Group& group) {
   Json json{{"format", index_format}};
   json.update(to_json(group));
+  if (!group.pages.empty()) json["pages"] = group.pages;
   return text_of(json);
 }
 
@@ -85,6 +86,7 @@ std::optional<Group> decode_index(std::string_view text) {
     if (too_deep || json.at("format") != index_format || json.at("incidents").empty()) return std::nullopt;
     Group group{json.at("count"), time_in(json.at("first")), {}};
     for (const Json& each : json.at("incidents")) group.recent.push_back(occurrence_in(each));
+    group.pages = json.value("pages", group.pages);
     return group;
   } catch (const Json::exception&) {
     return std::nullopt;

@@ -2,11 +2,12 @@
 #pragma once
 
 #include <chrono>
+#include <set>
 #include <string>
 #include <vector>
 
+#include "agent/store/job_names.h"
 #include "incidents/incident.h"
-#include "timeline/labels.h"
 
 namespace tracegpu {
 
@@ -31,6 +32,9 @@ struct Occurrence {
   std::string summary;  // empty in a repeat that was only counted
   std::string file;     // its recording, if that is kept: in the store a name, and to its readers a path
   std::uint64_t size = 0;
+  std::uint32_t page = 0;  // of the index; 0 is the index's own file
+
+  JobNames job() const { return {labels, job_id}; }
 };
 
 // One owner's incidents of one signature.
@@ -38,6 +42,7 @@ struct Group {
   std::uint64_t count = 0;
   WallTime first;
   std::vector<Occurrence> recent;  // with all that have a recording; oldest first, and never empty
+  std::set<std::uint32_t> pages;   // the further files of its index
 
   const Occurrence& latest() const { return recent.back(); }
 };

@@ -19,25 +19,13 @@ bool has_name(const Occurrence& occurrence, std::string_view name) {
   return occurrence.comm == name || occurrence.comm == base_name(name).substr(0, 15);
 }
 
-// A number is more likely a pid or a job than the start of an id.
-bool abbreviates(std::string_view start, std::string_view id) {
-  const bool is_number = start.find_first_not_of("0123456789") == std::string_view::npos;
-  return start.size() >= (is_number ? 8U : 4U) && id.starts_with(start);
-}
-
-bool has_job(const Occurrence& occurrence, std::string_view job) {
-  const Labels& labels = occurrence.labels;
-  return occurrence.job_id == job || labels.slurm_job == job || abbreviates(job, labels.pod_uid) ||
-         abbreviates(job, labels.container);
-}
-
 bool matches(const Occurrence& occurrence, const Query& query) {
   const std::string& any = query.match;
   return (any.empty() || any == std::to_string(occurrence.pid) || has_name(occurrence, any) ||
-          has_job(occurrence, any) || abbreviates(any, occurrence.signature)) &&
+          occurrence.job().answers_to(any) || abbreviates(any, occurrence.signature)) &&
          query.pid.value_or(occurrence.pid) == occurrence.pid &&
          (query.name.empty() || has_name(occurrence, query.name)) &&
-         (query.job.empty() || has_job(occurrence, query.job)) &&
+         (query.job.empty() || occurrence.job().answers_to(query.job)) &&
          occurrence.time >= query.since.value_or(occurrence.time);
 }
 

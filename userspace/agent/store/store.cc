@@ -9,8 +9,6 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "agent/store/files.h"
-#include "agent/store/json.h"
 #include "base/bytes.h"
 #include "base/error.h"
 #include "base/text.h"
@@ -23,31 +21,10 @@ using namespace std::chrono_literals;
 // A failure that comes back after this long gets a fresh recording, in place of an older one.
 constexpr Duration resample_interval = 10min;
 
-std::uint64_t on_disk(std::uint64_t bytes) { return (bytes + 4095) / 4096 * 4096; }
-
-template <class AnyGroup>
-auto samples_of(AnyGroup& group) {
-  std::vector<decltype(group.recent.data())> samples;
-  for (auto& occurrence : group.recent) {
-    if (!occurrence.file.empty()) samples.push_back(&occurrence);
-  }
-  return samples;
-}
-
-// Jobs end in these ways all day long, and their logs say why. None of them may push out a crash.
-bool is_commonplace(const Group& group) {
-  const Occurrence& latest = group.latest();
-  return latest.kind == "exception" || latest.kind == "exit" || (latest.kind == "kill" && latest.signal != "SIGKILL");
-}
-
-// Each host of a job must keep a recording of it, or the job's ranks cannot be put in order.
-bool is_of_a_job_with_ranks(const Occurrence& occurrence) { return occurrence.rank && !occurrence.job_id.empty(); }
-
-bool forget_oldest_repeat(Group& group) {
-  const auto oldest = std::ranges::find_if(group.recent, [](const Occurrence& each) { return each.file.empty(); });
-  if (oldest == group.recent.end() || group.recent.size() == 1) return false;
-  group.recent.erase(oldest);
-  return true;
+// Jobs end in these ways all day long, and their logs say why. None of them may push out the last record of a crash.
+bool is_commonplace(const Occurrence& occurrence) {
+  return occurrence.kind == "exception" || occurrence.kind == "exit" ||
+         (occurrence.kind == "kill" && occurrence.signal != "SIGKILL");
 }
 
 std::string plain_path(const std::string& path) {
@@ -78,7 +55,7 @@ Store::Store(const std::string& path, StoreLimits limits) : path_(plain_path(pat
   noted_backlog_ = earlier_backlog_ = read_at<std::uint64_t>(read_to_end(lock_.get()).value_or(""), 0).value_or(0);
   load();
   expire(std::chrono::system_clock::now());
-  make_room(0, {}, false);
+  make_room(0, 0, {}, Need::failure);
 }
 
 void Store::note_backlog(std::uint64_t incidents) {
@@ -96,178 +73,167 @@ void Store::load() {
     for (const std::string& name : unreadable)
       warnings_.push_back(fmt::format("{}/{}/{} cannot be read; its recordings are left alone", path_, owner, name));
     for (Group& group : groups) {
-      for (const Occurrence* sample : samples_of(group)) {
-        usage_.bytes += on_disk(sample->size);
-        usage_.recordings++;
-      }
-      Entry& entry = entries_[{owner, group.latest().signature}];
-      entry.group = std::move(group);
-      touch(entry);
-      entry.dirty = false;
+      const Key key{owner, group.latest().signature};
+      indexes_.try_emplace(key, std::move(group));
     }
   }
 }
 
-void Store::touch(Entry& entry) {
-  // An estimate from above, because a crash loop comes here far more often than its index is written.
-  std::uint64_t bytes = 256;
-  for (const Occurrence& each : entry.group.recent) bytes += 768 + each.summary.size() + each.job_id.size();
-  usage_.bytes += on_disk(bytes) - std::exchange(entry.index_bytes, on_disk(bytes));
-  entry.dirty = true;
+Store::Usage Store::usage() const {
+  Usage usage{.evictions = evictions_, .errors = errors_};
+  for (const auto& [key, index] : indexes_) {
+    usage.bytes += index.bytes();
+    usage.recordings += index.recordings();
+  }
+  return usage;
 }
 
 bool Store::wants_sample(const Occurrence& occurrence) const {
-  const auto entry = entries_.find({occurrence.uid, occurrence.signature});
-  if (entry == entries_.end()) return true;
-  const auto samples = samples_of(entry->second.group);
-  const auto is_of_this_job = [&](const Occurrence* sample) {
-    return sample->job_id == occurrence.job_id && sample->labels.slurm_job == occurrence.labels.slurm_job;
-  };
-  if (is_of_a_job_with_ranks(occurrence) && std::ranges::none_of(samples, is_of_this_job)) return true;
-  return samples.size() < limits_.samples || occurrence.time - samples.back()->time >= resample_interval;
+  const auto entry = indexes_.find({occurrence.uid, occurrence.signature});
+  if (entry == indexes_.end()) return true;
+  const Index& index = entry->second;
+  return index.is_new_job(occurrence) || index.recordings() < limits_.samples ||
+         occurrence.time - index.newest_recorded()->time >= resample_interval;
 }
 
-void Store::drop_recording(Entry& entry, Occurrence& occurrence) {
-  if (occurrence.file.empty()) return;
-  Shelf(folder_.get(), occurrence.uid, false).remove(std::exchange(occurrence.file, {}));
-  usage_.bytes -= on_disk(std::exchange(occurrence.size, 0));
-  usage_.recordings--;
-  entry.dirty = true;
+void Store::drop_recording(Index& index, const Occurrence& occurrence) {
+  Shelf(folder_.get(), occurrence.uid, false).remove(occurrence.file);
+  index.forget_recording(occurrence);
 }
 
-void Store::drop_group(Entries::iterator entry) {
-  for (Occurrence& occurrence : entry->second.group.recent) drop_recording(entry->second, occurrence);
-  Shelf(folder_.get(), entry->first.first, false).remove(index_name(entry->first.second));
-  usage_.bytes -= entry->second.index_bytes;
-  entries_.erase(entry);
+void Store::drop_group(Indexes::iterator entry) {
+  const Shelf shelf(folder_.get(), entry->first.first, false);
+  entry->second.remove_files(shelf);
+  for (const Occurrence& occurrence : entry->second.group().recent) {
+    if (!occurrence.file.empty()) shelf.remove(occurrence.file);
+  }
+  indexes_.erase(entry);
 }
 
-// The oldest recording that is not the only one of its signature.
-bool Store::evict_spare_sample(bool only_commonplace) {
-  std::pair<Entry*, Occurrence*> oldest;
-  for (auto& [key, entry] : entries_) {
-    if (only_commonplace && !is_commonplace(entry.group)) continue;
-    const auto samples = samples_of(entry.group);
-    if (samples.size() > 1 && (oldest.second == nullptr || samples[0]->time < oldest.second->time))
-      oldest = {&entry, samples[0]};
+// The oldest recording that is the only one of neither its signature nor its job.
+bool Store::evict_spare() {
+  const auto order = [](const Occurrence* spare) { return std::pair(!is_commonplace(*spare), spare->time); };
+  std::pair<Index*, const Occurrence*> oldest;
+  for (auto& [key, index] : indexes_) {
+    if (!index.has_spare()) continue;
+    const Occurrence* spare = index.spares().front();
+    if (oldest.second == nullptr || order(spare) < order(oldest.second)) oldest = {&index, spare};
   }
   if (oldest.second != nullptr) drop_recording(*oldest.first, *oldest.second);
   return oldest.second != nullptr;
 }
 
-// The oldest signature of the largest program of the largest user, so that one who fails in many ways evicts
-// themselves.
-bool Store::evict_group(const Key& spared, bool only_commonplace) {
+// It is of the largest program of the largest user, so one who fails in many jobs or many ways evicts themselves. The
+// victim is to lose its oldest recording if it has several, unless the room is wanted `for_a_signature`.
+Store::Indexes::iterator Store::choose_victim(const Key& needy, Need need, bool for_a_signature) {
   std::map<std::uint32_t, std::uint64_t> by_user;
   std::map<Key, std::uint64_t> by_program;
-  const auto program_of = [](const Entry& entry) { return Key(entry.group.latest().uid, entry.group.latest().comm); };
-  for (const auto& [key, entry] : entries_) {
-    std::uint64_t bytes = entry.index_bytes;
-    for (const Occurrence& occurrence : entry.group.recent) bytes += on_disk(occurrence.size);
-    by_user[key.first] += bytes;
-    by_program[program_of(entry)] += bytes;
+  for (const auto& [key, index] : indexes_) {
+    if (index.group().recent.empty()) continue;
+    const std::uint64_t share = for_a_signature ? 1 : index.bytes();
+    by_user[key.first] += share;
+    by_program[{key.first, index.group().latest().comm}] += share;
   }
-  auto victim = entries_.end();
-  const auto guilt = [&](const Entry& entry) {
-    const Occurrence& latest = entry.group.latest();
-    return std::tuple(by_user[latest.uid], by_program[program_of(entry)], -latest.time.time_since_epoch());
+  const auto survives = [&](const Index& index) { return !for_a_signature && index.recordings() > 1; };
+  const auto is_cheap = [&](const Index& index) { return survives(index) || is_commonplace(index.group().latest()); };
+  const auto guilt = [&](const Index& index) {
+    const Occurrence& latest = index.group().latest();
+    const WallTime lost = survives(index) ? index.oldest_recorded()->time : latest.time;
+    return std::tuple(by_user[latest.uid], is_cheap(index), by_program[{latest.uid, latest.comm}], survives(index),
+                      -lost.time_since_epoch());
   };
-  for (auto next = entries_.begin(); next != entries_.end(); ++next) {
-    if (only_commonplace && !is_commonplace(next->second.group)) continue;
-    if (next->first != spared && (victim == entries_.end() || guilt(next->second) > guilt(victim->second)))
-      victim = next;
+  auto victim = indexes_.end();
+  for (auto next = indexes_.begin(); next != indexes_.end(); ++next) {
+    const Index& index = next->second;
+    if ((next->first == needy && !survives(index)) || (need != Need::failure && !is_cheap(index))) continue;
+    if (victim == indexes_.end() || guilt(index) > guilt(victim->second)) victim = next;
   }
-  if (victim == entries_.end()) return false;
-  drop_group(victim);
-  return true;
+  return victim;
 }
 
-bool Store::make_room(std::uint64_t bytes, const Key& spared, bool only_spares) {
-  const auto needy = entries_.find(spared);
-  const bool may_take_any = needy == entries_.end() || !is_commonplace(needy->second.group);
-  const auto evict = [&](bool only_commonplace) {
-    return evict_spare_sample(only_commonplace) || (!only_spares && evict_group(spared, only_commonplace));
+bool Store::make_room(std::uint64_t bytes, std::size_t recordings, const Key& needy, Need need) {
+  const auto is_full = [&] {
+    const Usage used = usage();
+    return used.bytes + bytes > limits_.size || used.recordings + recordings > most_recordings;
   };
-  while (usage_.bytes + bytes > limits_.size) {
-    if (!evict(true) && !(may_take_any && evict(false))) return false;
-    usage_.evictions++;
+  for (; is_full(); evictions_++) {
+    if (evict_spare()) continue;
+    const auto victim = need == Need::repeat ? indexes_.end() : choose_victim(needy, need, false);
+    if (victim == indexes_.end()) return false;
+    if (Index& index = victim->second; index.recordings() > 1) {
+      drop_recording(index, *index.oldest_recorded());
+    } else {
+      drop_group(victim);
+    }
   }
-  while (entries_.size() > most_groups && (evict_group(spared, true) || (may_take_any && evict_group(spared, false))))
-    usage_.evictions++;
+  for (; need != Need::repeat && indexes_.size() > most_groups; evictions_++) {
+    const auto victim = choose_victim(needy, need, true);
+    if (victim == indexes_.end()) break;
+    drop_group(victim);
+  }
   return true;
 }
 
 std::string Store::failed(const std::string& why) {
-  usage_.errors++;
+  errors_++;
   return fmt::format("cannot write to {}: {}", path_, why);
 }
 
-std::string Store::save(Entry& entry, const Key& key, Occurrence& occurrence, std::string_view recording) {
+std::string Store::save(const Key& key, Occurrence& occurrence, std::string_view recording, Need need) {
+  Index& index = indexes_.at(key);
   const std::uint64_t bytes = on_disk(recording.size());
   if (bytes > limits_.size / 2)
     return failed(fmt::format("the recording, of {}, is over half of store_size", format_size(recording.size())));
-  // A repeat never takes the place of another failure's only recording.
-  if (!make_room(bytes, key, !samples_of(entry.group).empty())) return {};
+  if (!make_room(bytes + index.growth_by(occurrence), 1, key, need)) return {};
   const Shelf shelf(folder_.get(), occurrence.uid, true);
   if (!shelf || !shelf.write(recording_name(occurrence), recording)) return failed(reason());
   if (!shelf.is_shared() && !std::exchange(warned_of_access_, true))
     warnings_.push_back(path_ + " is on a filesystem with no POSIX access lists, so only root can read its incidents");
-  // The first is kept, as the one with no earlier failure behind it.
-  const auto samples = samples_of(entry.group);
-  const bool is_new_job =
-      is_of_a_job_with_ranks(occurrence) && std::ranges::count(samples, occurrence.job_id, &Occurrence::job_id) == 0;
-  if (samples.size() >= limits_.samples + (is_new_job ? remembered_repeats - 1 : 0))
-    drop_recording(entry, *samples[samples.size() > 1 ? 1 : 0]);
   occurrence.file = recording_name(occurrence);
   occurrence.size = recording.size();
-  usage_.bytes += bytes;
-  usage_.recordings++;
+  if (need != Need::repeat || index.recordings() < limits_.samples) return {};
+  std::vector<const Occurrence*> spares = index.spares();
+  // The first is kept, as the one with no earlier failure behind it.
+  if (limits_.samples > 1) std::erase(spares, index.oldest_recorded());
+  if (!spares.empty()) drop_recording(index, *spares.front());
   return {};
 }
 
 Store::Added Store::add(Occurrence added, std::string_view recording) {
   const Key key{added.uid, added.signature};
-  Entry& entry = entries_[key];
-  Group& group = entry.group;
-  group.first = group.count++ == 0 ? added.time : std::min(group.first, added.time);
-  if (group.recent.size() >= remembered_repeats + limits_.samples) forget_oldest_repeat(group);
-  const auto place = std::ranges::upper_bound(group.recent, added.time, {}, &Occurrence::time);
-  Occurrence& occurrence = *group.recent.insert(place, std::move(added));
-  touch(entry);
-  Added outcome{.count = group.count};
-  if (!recording.empty()) outcome.error = save(entry, key, occurrence, recording);
-  if (!occurrence.file.empty()) outcome.path = fmt::format("{}/{}/{}", path_, occurrence.uid, occurrence.file);
+  Index& index = indexes_[key];
+  const bool is_first =
+      recording.empty() ? index.group().count == 0 : index.recordings() == 0 || index.is_new_job(added);
+  const Need need = !is_first ? Need::repeat : is_commonplace(added) ? Need::commonplace_failure : Need::failure;
+  Added outcome{.count = index.group().count + 1};
+  if (!recording.empty()) outcome.error = save(key, added, recording, need);
+  if (!added.file.empty()) outcome.path = fmt::format("{}/{}/{}", path_, added.uid, added.file);
+  index.add(std::move(added));
   // Not even a repeat's line in the index may push out another failure.
-  while (!make_room(0, key, group.count > 1) && forget_oldest_repeat(group)) touch(entry);
+  while (!make_room(0, 0, key, need) && index.forget_oldest_repeat()) continue;
   return outcome;
 }
 
 std::string Store::commit() {
   std::string error;
-  for (auto& [key, entry] : entries_) {
-    if (!entry.dirty) continue;
+  for (auto& [key, index] : indexes_) {
+    if (!index.needs_writing()) continue;
     const Shelf shelf(folder_.get(), key.first, true);
-    entry.dirty = !shelf || !shelf.write(index_name(key.second), encode_index(entry.group));
-    if (entry.dirty && error.empty()) error = failed(reason());
+    if ((!shelf || !index.write(shelf)) && error.empty()) error = failed(reason());
   }
   return error;
 }
 
 void Store::expire(WallTime now) {
-  const auto is_old = [&](const Occurrence& occurrence) { return now - occurrence.time > limits_.age; };
-  for (auto next = entries_.begin(); next != entries_.end();) {
+  const WallTime oldest_kept = now - limits_.age;
+  for (auto next = indexes_.begin(); next != indexes_.end();) {
     const auto current = next++;
-    Entry& entry = current->second;
-    auto& recent = entry.group.recent;
-    if (is_old(recent.back())) {
+    if (current->second.group().latest().time < oldest_kept) {
       drop_group(current);
-    } else if (is_old(recent.front())) {
-      for (Occurrence& occurrence : recent) {
-        if (is_old(occurrence)) drop_recording(entry, occurrence);
-      }
-      std::erase_if(recent, is_old);
-      touch(entry);
+      continue;
     }
+    for (const std::string& file : current->second.forget_before(oldest_kept))
+      Shelf(folder_.get(), current->first.first, false).remove(file);
   }
 }
 

@@ -4,7 +4,7 @@
 #include <map>
 
 #include "agent/settings.h"
-#include "agent/store/occurrence.h"
+#include "agent/store/index.h"
 #include "base/handles.h"
 
 namespace tracegpu {
@@ -13,12 +13,12 @@ namespace tracegpu {
 class Store {
  public:
   static constexpr std::size_t most_groups = 2048;
-  static constexpr std::size_t remembered_repeats = 16;
+  static constexpr std::size_t most_recordings = 65536;  // which bounds the memory that their indexes take
 
   // Throws if `path` cannot be a store, or another agent has it.
   Store(const std::string& path, StoreLimits limits);
 
-  // Whether one more recording of this signature is worth making.
+  // Whether one more recording of this signature is worth making. The first of each job that has a name always is.
   bool wants_sample(const Occurrence& occurrence) const;
 
   struct Added {
@@ -42,28 +42,28 @@ class Store {
     std::uint64_t evictions = 0;
     std::uint64_t errors = 0;
   };
-  const Usage& usage() const { return usage_; }
+  Usage usage() const;
   // What an operator should hear of, each once.
   std::vector<std::string> take_warnings() { return std::exchange(warnings_, {}); }
 
  private:
   using Key = std::pair<std::uint32_t, std::string>;
+  using Indexes = std::map<Key, Index>;
 
-  struct Entry {
-    Group group;
-    std::uint64_t index_bytes = 0;
-    bool dirty = false;
+  // What room is wanted for, which decides what may give way to it.
+  enum class Need {
+    repeat,
+    commonplace_failure,
+    failure,
   };
-  using Entries = std::map<Key, Entry>;
 
   void load();
-  void touch(Entry& entry);
-  void drop_recording(Entry& entry, Occurrence& occurrence);
-  void drop_group(Entries::iterator entry);
-  bool evict_spare_sample(bool only_commonplace);
-  bool evict_group(const Key& spared, bool only_commonplace);
-  bool make_room(std::uint64_t bytes, const Key& spared, bool only_spares);
-  std::string save(Entry& entry, const Key& key, Occurrence& occurrence, std::string_view recording);
+  void drop_recording(Index& index, const Occurrence& occurrence);
+  void drop_group(Indexes::iterator entry);
+  bool evict_spare();
+  Indexes::iterator choose_victim(const Key& needy, Need need, bool for_a_signature);
+  bool make_room(std::uint64_t bytes, std::size_t recordings, const Key& needy, Need need);
+  std::string save(const Key& key, Occurrence& occurrence, std::string_view recording, Need need);
   std::string failed(const std::string& why);
 
   const std::string path_;
@@ -72,8 +72,9 @@ class Store {
   Fd lock_;  // its file holds the backlog
   std::uint64_t earlier_backlog_ = 0;
   std::uint64_t noted_backlog_ = 0;
-  Entries entries_;
-  Usage usage_;
+  Indexes indexes_;
+  std::uint64_t evictions_ = 0;
+  std::uint64_t errors_ = 0;
   std::vector<std::string> warnings_;
   bool warned_of_access_ = false;
 };
