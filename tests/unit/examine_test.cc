@@ -270,7 +270,7 @@ class Keeping : public Examining {
         while (!stop.stop_requested() && !metrics.text().empty()) std::this_thread::yield();
       });
       Store store(settings.store, settings.limits);
-      IncidentKeeper keeper(settings, {}, store, metrics, unwinder.unwind());
+      IncidentKeeper keeper(settings, {}, store, metrics, ledger, unwinder.unwind());
       collect(keeper);
     }
     log = out.text();
@@ -297,11 +297,12 @@ class Keeping : public Examining {
 
   const AgentSettings settings{.store = "store"};
   Metrics metrics{{}, settings.limits};
+  JobLedger ledger;
   std::string log;
   std::string complaints;
 
  private:
-  Jobs jobs_{1 << 20, Kills::jobs};
+  Jobs jobs_{1 << 20, Kills::jobs, ledger};
 };
 
 TEST_F(Keeping, CrashLoopIsCountedInFullAndOnlyItsSamplesAreUnwound) {
@@ -316,6 +317,25 @@ TEST_F(Keeping, CrashLoopIsCountedInFullAndOnlyItsSamplesAreUnwound) {
   EXPECT_EQ(incidents_in_store(), 20U);
   EXPECT_THAT(unwinder.asked, SizeIs(settings.limits.samples));
   EXPECT_THAT(metrics.text(), testing::ContainsRegex("tracegpu_incidents_total[^\n]*null-pointer[^\n]* 20\n"));
+}
+
+TEST_F(Keeping, ReaderIsAnsweredOnlyOnceTheIncidentIsInTheStore) {
+  Gate gate;
+  unwinder.gate = &gate;
+  ledger.note_read_until(Time::max());
+  const auto is_answered = [&] { return ledger.status(0, "", job.now()).has_value(); };
+  run_agent([&](IncidentKeeper& keeper) {
+    // The last of these are only counted, and their index is written some time later.
+    for (int pid = 2; pid < 8; pid++) {
+      crash(pid, 7);
+      post_due(keeper);
+    }
+    gate.wait_for_arrival();
+    EXPECT_FALSE(is_answered());
+    gate.open();
+    while (!is_answered()) std::this_thread::yield();
+    EXPECT_EQ(incidents_in_store(), 6U);
+  });
 }
 
 TEST_F(Keeping, SecondCudaErrorOnTheSameThreadIsASecondIncident) {

@@ -22,7 +22,8 @@ void start(Scenario& host, int parent, int pid, Program program) {
 }
 
 std::vector<DueJob> due_jobs(const Scenario& host, std::size_t window = 1 << 20) {
-  Jobs jobs(window, Kills::jobs);
+  static JobLedger ledger;
+  Jobs jobs(window, Kills::jobs, ledger);
   std::vector<DueJob> due;
   for (const Event& event : host.events()) {
     jobs.take({event}, {});

@@ -10,8 +10,10 @@
 #include "agent/jobs/incident_keeper.h"
 #include "agent/metrics/server.h"
 #include "agent/requests/listener.h"
+#include "agent/requests/status_listener.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "capture/pace.h"
 #include "examine/console.h"
 #include "examine/own_process.h"
 #include "examine/watch/lookout.h"
@@ -59,12 +61,20 @@ int run_agent(const AgentSettings& settings) {
   header.tool_version = TRACE_GPU_VERSION;
   if (!settings.host.empty()) header.host = settings.host;
   metrics.emplace(header, settings.limits);
+  JobLedger ledger;
+  // It must outlive the keeper, so that readers also wait for an agent that is stopping.
+  std::optional<StatusListener> readers;
+  try {
+    readers.emplace(settings.store, ledger);
+  } catch (const Error& error) {
+    say(fmt::format("{}; list, report and collect will not wait for the agent", error.what()));
+  }
   // The unwinder runs as nobody, and not as the job's user, who could stop it.
   std::atomic<Time> unwind_until = Time::max();
-  IncidentKeeper keeper(settings, header, store, *metrics, [&](const std::vector<StackRef>& stacks) {
+  IncidentKeeper keeper(settings, header, store, *metrics, ledger, [&](const std::vector<StackRef>& stacks) {
     return unwind_in_sandbox(stacks, User{}, [&] { return Clock::now() > unwind_until.load(); });
   });
-  Jobs jobs(settings.window_size, settings.kills);
+  Jobs jobs(settings.window_size, settings.kills, ledger);
   std::optional<Lookout> lookout;
   if (settings.hangs != Hangs::off)
     lookout.emplace(collector, WatchOptions{settings.hang_after, settings.hangs == Hangs::all},
@@ -94,13 +104,16 @@ int run_agent(const AgentSettings& settings) {
   while (!is_asked_to_stop(signals)) {
     collector.wait(signals.get(),
                    std::min(jobs.next_due(), lookout ? lookout->next_due() : Time::max()) - Clock::now());
+    const Time polled = Clock::now();
     take(collector.poll(), false);
+    ledger.note_read_until(polled - reorder_delay);
   }
   // Kubernetes and most supervisors wait at least 10 s before they kill.
   const Time asked = Clock::now();
   unwind_until = asked + std::chrono::seconds(6);
   keeper.hurry(asked + std::chrono::seconds(5), asked + std::chrono::seconds(8));
   take(collector.poll_all(), true);
+  ledger.note_read_until(asked);
   return 0;
 }
 

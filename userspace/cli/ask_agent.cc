@@ -1,6 +1,5 @@
 #include "cli/ask_agent.h"
 
-#include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
@@ -10,6 +9,7 @@
 
 #include "agent/requests/ownership.h"
 #include "agent/requests/protocol.h"
+#include "agent/requests/store_socket.h"
 #include "base/error.h"
 #include "base/private_file.h"
 #include "base/text.h"
@@ -35,10 +35,8 @@ SnapshotRequest request_for(const TraceOptions& options) {
 }
 
 std::string ask_agent(const SnapshotRequest& request, const std::string& store) {
-  const Fd folder = open_file(store, O_PATH | O_DIRECTORY);
-  const sockaddr_un address = address_in(folder);
-  const Fd agent(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
-  if (connect(agent.get(), reinterpret_cast<const sockaddr*>(&address), sizeof(address)) != 0) {
+  const Fd agent = connect_in_store(store, socket_in_store, SOCK_STREAM);
+  if (!agent) {
     refuse_snapshot(fmt::format(
         "a snapshot needs root, or an agent on this host, and none answers at {}/{}: run it with sudo, or ask your "
         "administrator to start trace-gpu agent",

@@ -37,6 +37,7 @@ int run_collect(const Query& query, const std::string& folder) {
   const User user = invoking_user();
   const std::vector<Occurrence> recorded = recorded_occurrences(query);
   make_folder(folder, user);
+  if (recorded.empty()) return 0;
   for (const Occurrence& occurrence : recorded) {
     const auto bytes = read_file(occurrence.file);
     if (!bytes) throw Error(ExitStatus::failed, fmt::format("cannot read {}: {}", occurrence.file, reason()));

@@ -4,11 +4,13 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <filesystem>
 
 #include "agent/store/json.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "cli/list.h"
+#include "cli/wait_for_agent.h"
 #include "examine/console.h"
 
 namespace tracegpu {
@@ -66,19 +68,36 @@ std::vector<const Occurrence*> newest_first(const std::vector<Group>& groups) {
   return all;
 }
 
-Matches search(const Query& query) {
-  Matches found = search_store(query);
+struct Found : Matches {
+  JobStatus status;  // of the job that was asked for
+
+  bool is_sound() const {
+    return groups.empty() && (status.state == JobState::ended || status.state == JobState::running);
+  }
+};
+
+Found search(const Query& query) {
+  const JobStatus status = wait_for_agent(query);
+  Found found{search_store(query), status};
   for (const std::string& path : found.unreadable) say(path + " cannot be read, and is left out");
+  // The store remembers what earlier agents saw.
+  if (!query.job.empty() &&
+      (!found.groups.empty() || !search_store({.store = query.store, .job = query.job}).groups.empty()))
+    found.status.state = JobState::failed;
   return found;
 }
 
-std::string nothing_found(const Query& query, const Matches& found) {
-  return fmt::format("no incident {}in {}{}", query.narrows() ? "matches " : "", query.store,
-                     found.others_hidden ? "; other users' incidents need sudo" : "");
+std::string nothing_found(const Query& query, const Found& found) {
+  const std::string of_job = describe_job_status(found.status, query.job.empty() ? query.match : query.job);
+  if (found.is_sound()) return of_job;
+  // A word on its own may be a pid or a name, so it is called a job only if it is known as one.
+  const bool is_job = !query.job.empty() || found.status.state > JobState::not_seen;
+  return fmt::format("no incident {}in {}{}{}", query.narrows() ? "matches " : "", query.store,
+                     is_job ? "; " + of_job : "", found.others_hidden ? "; other users' incidents need sudo" : "");
 }
 
 // That of the newest match, or else of another incident with its signature.
-std::string recording_for(const Query& query, const Matches& found) {
+std::string recording_for(const Query& query, const Found& found) {
   if (found.groups.empty()) throw Error(ExitStatus::failed, nothing_found(query, found));
   const Occurrence& newest = found.groups[0].latest();
   if (!newest.file.empty()) return newest.file;
@@ -87,8 +106,8 @@ std::string recording_for(const Query& query, const Matches& found) {
   const bool by_job = !query.job.empty() || newest.job().answers_to(query.match);
   const Matches alike =
       by_job || newest.kind == "kill" ? Matches{} : search_store({.store = query.store, .match = newest.signature});
-  for (const Matches* matches : {&found, &alike}) {
-    for (const Occurrence* other : newest_first(matches->groups)) {
+  for (const std::vector<Group>* groups : {&found.groups, &alike.groups}) {
+    for (const Occurrence* other : newest_first(*groups)) {
       if (other->file.empty() || other->uid != newest.uid || other->signature != newest.signature) continue;
       say(fmt::format("{} was counted and not recorded; this is pid {}, which has the same signature", what,
                       other->pid));
@@ -101,9 +120,9 @@ std::string recording_for(const Query& query, const Matches& found) {
 }  // namespace
 
 int run_list(const ListOptions& options) {
-  const Matches found = search(options.query);
+  const Found found = search(options.query);
   if (options.json) {
-    print(list_json(found.groups));
+    print(list_json(found.groups, options.query.job.empty() ? "" : job_state_name(found.status.state)));
     return 0;
   }
   if (found.groups.empty()) {
@@ -130,7 +149,11 @@ int run_list(const ListOptions& options) {
 }
 
 std::vector<Occurrence> recorded_occurrences(const Query& query) {
-  const Matches found = search(query);
+  const Found found = search(query);
+  if (found.is_sound()) {
+    say(nothing_found(query, found));
+    return {};
+  }
   if (found.groups.empty()) throw Error(ExitStatus::failed, nothing_found(query, found));
   std::vector<Occurrence> recorded;
   for (const Occurrence* each : newest_first(found.groups)) {
@@ -158,7 +181,9 @@ std::vector<std::string> find_recordings(const std::vector<std::string>& words, 
     }
     Query narrowed = query;
     narrowed.match = word;
-    const Matches found = search(narrowed);
+    // A folder of recordings is read with no regard to the agent.
+    if (std::error_code ignored; std::filesystem::is_directory(word, ignored)) narrowed.wait = {};
+    const Found found = search(narrowed);
     if (found.groups.empty() && !exists)
       throw Error(ExitStatus::failed, fmt::format("{}: no such file, and {}", word, nothing_found(narrowed, found)));
     files.push_back(found.groups.empty() ? word : recording_for(narrowed, found));

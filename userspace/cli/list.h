@@ -14,7 +14,8 @@ struct ListOptions {
 // Returns the exit status, or throws an Error.
 int run_list(const ListOptions& options);
 
-// Those that match and have a recording, newest first. Throws if there is none.
+// Those that match and have a recording, newest first. Throws if there is none, unless the agent has seen the job and
+// it has had no incident.
 std::vector<Occurrence> recorded_occurrences(const Query& query);
 
 // The recordings that a command line names. A word that is no file is looked up in the store, and no word at all means

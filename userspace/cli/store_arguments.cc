@@ -5,6 +5,7 @@
 
 #include "agent/settings_file.h"
 #include "base/error.h"
+#include "base/text.h"
 
 namespace tracegpu {
 
@@ -37,6 +38,12 @@ void add_query(CLI::App& app, Query& query) {
       throw Error(ExitStatus::usage,
                   fmt::format("--since: \"{}\" is not a time such as 2h, yesterday or 2026-03-01 09:30", text));
   };
+  const auto set_wait = [&](const std::string& text) {
+    const auto wait = parse_duration(text);
+    if (!wait)
+      throw Error(ExitStatus::usage, fmt::format("--wait: \"{}\" is not a duration such as 30s or 5min, or 0", text));
+    query.wait = *wait;
+  };
   const std::string group = "From the agent's store";
   app.add_option("--store", query.store, "Where it is (default /var/lib/trace-gpu)")->type_name("DIR")->group(group);
   app.add_option("--pid", query.pid, "Only this process")->type_name("PID")->group(group);
@@ -45,6 +52,10 @@ void add_query(CLI::App& app, Query& query) {
       ->type_name("ID")
       ->group(group);
   app.add_option_function<std::string>("--since", set_since, "Only from then on: 2h, yesterday, 2026-03-01 09:30")
+      ->type_name("TIME")
+      ->group(group);
+  app.add_option_function<std::string>("--wait", set_wait,
+                                       "Wait this long at most for the agent to catch up (default 60s)")
       ->type_name("TIME")
       ->group(group);
 }

@@ -289,6 +289,10 @@ TEST_F(FleetAgent, FlagsWinOverTheFileAndMistakesAreRefused) {
   const Outcome misspelt = refusal({"--config", "agent.toml"});
   EXPECT_EQ(misspelt.status, 2);
   EXPECT_THAT(misspelt.err, HasSubstr("agent.toml:2: unknown key \"store_sise\""));
+  const Outcome vague = refusal({"--store", "untouched", "--store-age", "7"});
+  EXPECT_EQ(vague.status, 2);
+  EXPECT_THAT(vague.err, HasSubstr("--store-age: \"7\" is not a duration with a unit"));
+  EXPECT_FALSE(fs::exists("untouched"));
   EXPECT_THAT(refusal({"--store", "other", "--listen", agent.address()}).err, HasSubstr("address already in use"));
   EXPECT_THAT(refusal({"--store", folder(), "--listen", "off"}).err,
               HasSubstr("another user owns it or can write to it"));

@@ -42,7 +42,8 @@ TEST_F(Load, OneUsersThousandCrashesNeitherHoldUpAnothersNorGrowEachOthersRecord
   const auto lines = agent.incidents(300);
   EXPECT_LT(place_of(lines, "null_write"), 100U);
   EXPECT_LT(std::filesystem::file_size(lines[299].at("file")), 16U << 10);
-  EXPECT_TRUE(has_frames(reported({lines[299].at("pid").dump()}).at("threads").at(0), {"step_", "main"}));
+  EXPECT_TRUE(
+      has_frames(reported({lines[299].at("pid").dump(), "--wait", "0"}).at("threads").at(0), {"step_", "main"}));
 
   // Whatever it has no time to examine before it stops is counted, in the log or for the next agent.
   const std::size_t logged = agent.stop().size();

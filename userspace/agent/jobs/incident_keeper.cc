@@ -19,9 +19,10 @@ constexpr Duration upkeep_interval = 10s;
 }  // namespace
 
 IncidentKeeper::IncidentKeeper(const AgentSettings& settings, Header header, Store& store, Metrics& metrics,
-                               Unwind unwind)
+                               JobLedger& ledger, Unwind unwind)
     : store_(store),
       metrics_(metrics),
+      ledger_(ledger),
       examiner_(
           std::move(header), settings, store, std::move(unwind),
           [this](const Occurrence& occurrence, std::string_view recording) { return keep(occurrence, recording); }),
@@ -51,7 +52,7 @@ void IncidentKeeper::post(DueJob job) {
   const std::uint32_t owner = job.owner;
   // Whoever has filled the queue is the one to lose by it. A small job is still let in beside a large one's loop.
   const std::size_t limit = bytes < most_waiting_bytes_ / 64 ? most_waiting_bytes_ / 4 * 5 : most_waiting_bytes_;
-  if (work_->waiting_cost() > limit && work_->has_waiting(owner)) return metrics_.count_loss("incident-queue");
+  if (work_->waiting_cost() > limit && work_->has_waiting(owner)) return lose_job(owner, job.noticed);
   const Time since = Clock::now();
   metrics_.add_backlog(since, 1);
   work_->post([this, job = std::move(job), since]() mutable { begin(std::move(job), since); }, bytes, owner);
@@ -62,14 +63,19 @@ void IncidentKeeper::hurry(Time examine_until, Time count_until) {
   count_until_ = count_until;
 }
 
-bool IncidentKeeper::try_to(const std::function<void()>& examine) {
+void IncidentKeeper::lose_job(std::uint32_t owner, Time noticed) {
+  metrics_.count_loss("incident-queue");
+  ledger_.note_unexamined(owner, noticed);
+}
+
+bool IncidentKeeper::try_to(std::uint32_t owner, Time noticed, const std::function<void()>& examine) {
   metrics_.set_busy_since(Clock::now());
   store_.note_backlog(metrics_.backlog() + uncommitted_.size());
   try {
     examine();
     return true;
   } catch (const std::exception& failure) {
-    metrics_.count_loss("incident-queue");
+    lose_job(owner, noticed);
     complaints_.write(printable(fmt::format("trace-gpu: cannot examine a job: {}", failure.what())) + "\n");
     return false;
   }
@@ -77,20 +83,25 @@ bool IncidentKeeper::try_to(const std::function<void()>& examine) {
 
 // Until a job has been replayed, it counts in the backlog as one incident.
 void IncidentKeeper::begin(DueJob job, Time since) {
-  if (Clock::now() > count_until_.load()) return;
+  if (Clock::now() > count_until_.load()) return ledger_.note_unexamined(job.owner, job.noticed);
+  // The examiner takes the job, and readers must go on waiting until they can be told if it fails.
+  const JobLedger::Token work = job.work;
   std::shared_ptr<JobExaminer::Progress> progress;
-  try_to([&] { progress = examiner_.begin(std::move(job)); });
+  try_to(job.owner, job.noticed, [&] { progress = examiner_.begin(std::move(job)); });
   metrics_.add_backlog(since, progress ? std::ssize(progress->waiting) - 1 : -1);
   if (progress) step(progress, since);
 }
 
 void IncidentKeeper::step(const std::shared_ptr<JobExaminer::Progress>& progress, Time since) {
-  if (Clock::now() > count_until_.load()) return;
+  const DueJob& job = progress->job;
+  if (Clock::now() > count_until_.load()) return ledger_.note_unexamined(job.owner, job.noticed);
   const std::ptrdiff_t before = std::ssize(progress->waiting);
-  if (!try_to([&] { examiner_.step(*progress, Clock::now() > examine_until_.load()); })) progress->waiting.clear();
+  if (!try_to(job.owner, job.noticed, [&] { examiner_.step(*progress, Clock::now() > examine_until_.load()); }))
+    progress->waiting.clear();
   metrics_.add_backlog(since, std::ssize(progress->waiting) - before);
+  if (!uncommitted_.empty()) uncommitted_work_.push_back(job.work);
   if (progress->waiting.empty()) return;
-  work_->post_first([this, progress, since] { step(progress, since); }, progress->job.bytes, progress->job.owner);
+  work_->post_first([this, progress, since] { step(progress, since); }, job.bytes, job.owner);
 }
 
 Time IncidentKeeper::keep_up(bool idle) {
@@ -124,11 +135,13 @@ void IncidentKeeper::commit() {
     occurrence.file = outcome.path;
     if (!outcome.error.empty()) error = outcome.error;
     metrics_.count_incident(occurrence);
+    ledger_.note_incident(occurrence);
     if (!log_.write(log_line(occurrence, outcome.count, outcome.error.empty() ? commit_error : outcome.error)))
       metrics_.count_loss("log-lines");
   }
   uncommitted_.clear();
   outcomes_.clear();
+  uncommitted_work_.clear();
   store_.note_backlog(metrics_.backlog());
   std::vector<std::string> warnings = store_.take_warnings();
   if (!error.empty() && std::exchange(last_error_, error) != error) warnings.push_back(error);

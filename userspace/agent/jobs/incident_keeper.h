@@ -14,7 +14,8 @@ namespace tracegpu {
 // The collector's thread posts to it. All that can be slow, from unwinding to a full disk, runs on a thread of its own.
 class IncidentKeeper {
  public:
-  IncidentKeeper(const AgentSettings& settings, Header header, Store& store, Metrics& metrics, Unwind unwind);
+  IncidentKeeper(const AgentSettings& settings, Header header, Store& store, Metrics& metrics, JobLedger& ledger,
+                 Unwind unwind);
   // Finishes what has been posted.
   ~IncidentKeeper();
   IncidentKeeper(const IncidentKeeper&) = delete;
@@ -29,18 +30,21 @@ class IncidentKeeper {
   // `since` is when the job was posted.
   void begin(DueJob job, Time since);
   void step(const std::shared_ptr<JobExaminer::Progress>& progress, Time since);
-  bool try_to(const std::function<void()>& examine);
+  bool try_to(std::uint32_t owner, Time noticed, const std::function<void()>& examine);
+  void lose_job(std::uint32_t owner, Time noticed);
   Time keep_up(bool idle);
   bool keep(const Occurrence& occurrence, std::string_view recording);
   void commit();
 
   Store& store_;
   Metrics& metrics_;
+  JobLedger& ledger_;
   JobExaminer examiner_;
   LogStream log_;
   LogStream complaints_;
   std::vector<Occurrence> uncommitted_;
   std::vector<Store::Added> outcomes_;
+  std::vector<JobLedger::Token> uncommitted_work_;
   std::string last_error_;
   Time last_commit_;
   std::atomic<Time> examine_until_ = Time::max();

@@ -82,6 +82,13 @@ void Jobs::release_exec(Member& member) {
   for (Event& event : std::exchange(member.exec, {})) add(member.job, std::move(event));
 }
 
+void Jobs::make_due(const JobPointer& job, Time noticed, Duration wait) {
+  if (!due_.insert(job).second) return;
+  job->due = noticed + wait;
+  job->noticed = noticed;
+  job->work = ledger_.begin_work(job->identity.owner, noticed);
+}
+
 void Jobs::take(std::vector<Event> events, FileHolds holds) {
   std::multimap<Pid, FileHold> by_pid;
   for (FileHold& hold : holds) by_pid.emplace(hold.pid, std::move(hold));
@@ -131,10 +138,8 @@ void Jobs::route(Event event, std::multimap<Pid, FileHold>& holds) {
 
   if (std::holds_alternative<Executed>(event.what)) return on_exec(member, std::move(event));
   if (std::holds_alternative<ProcessExited>(event.what)) return on_exit(member, std::move(event), noticed);
-  if (noticed && !member.job->due) {
-    member.job->due = event.time + settle_time;
-    due_.insert(member.job);
-  }
+  const Time time = event.time;
+  if (noticed) make_due(member.job, time, settle_time);
   if (member.exec.empty() && !std::holds_alternative<MemoryCleared>(event.what))
     return add(member.job, std::move(event));
   member.exec.push_back(std::move(event));
@@ -142,7 +147,7 @@ void Jobs::route(Event event, std::multimap<Pid, FileHold>& holds) {
   // The record of the exec was lost, and with it who may read the rest.
   const Event& first = member.exec.front();
   on_exec(member, {first.time, first.pid, leader_of(first.pid), Executed{.program = {.privileged = true}}});
-  if (noticed && due_.insert(member.job).second) member.job->due = Clock::now() + settle_time;
+  if (noticed) make_due(member.job, time, Clock::now() - time + settle_time);
 }
 
 void Jobs::on_fork(Event event) {
@@ -150,6 +155,7 @@ void Jobs::on_fork(Event event) {
   Member child{.started = forked.origin.started, .inner_pid = forked.inner_pid, .parent = forked.parent};
   if (const auto creator = members_.find(event.pid); creator != members_.end()) {
     child.job = creator->second.job;
+    child.running = creator->second.running;
     child.starts_jobs = creator->second.starts_jobs;
     child.of_gpu_job = creator->second.of_gpu_job;
   } else {
@@ -168,6 +174,7 @@ void Jobs::on_found(Event event) {
   const bool joins_parent = parent != members_.end() && !parent->second.starts_jobs;
   const JobPointer job = job_for(identity_of(found.program), joins_parent ? parent->second.job : nullptr, event.time);
   admit(event.pid, {.job = job,
+                    .running = ledger_.enter(found.program, found.started),
                     .started = found.started,
                     .inner_pid = found.inner_pid,
                     .parent = found.parent,
@@ -198,6 +205,7 @@ void Jobs::on_exec(Member& member, Event event) {
   }
   member.starts_jobs = event.pid == Pid{1} || is_interactive_shell(executed.program);
   member.of_gpu_job = may_be_of_gpu_job(executed.program);
+  member.running = ledger_.enter(executed.program, event.time);
   release_exec(member);
   add(job, std::move(event));
 }
@@ -214,7 +222,7 @@ void Jobs::on_exit(Member& member, Event event, bool noticed) {
   if (!member.exec.empty()) on_exec(member, {event.time, pid, event.tid, Executed{exited.name, {.privileged = true}}});
   Job& job = *member.job;
   const Duration wait = job.held.is_in_image(pid) ? settle_time_in_image : settle_time;
-  if (noticed && !routine && due_.insert(member.job).second) job.due = event.time + wait;
+  if (noticed && !routine) make_due(member.job, event.time, wait);
   if (!job.due) job.held.let_go(pid);
   add(member.job, std::move(event));
   dismiss(pid);
@@ -243,7 +251,9 @@ DueJob Jobs::hand_over(Job& job, Time now, bool last) {
              .bytes = job.history.bytes(),
              .holds = job.held.take(),
              .reported = job.reported,
-             .last = last};
+             .last = last,
+             .noticed = job.noticed,
+             .work = std::move(job.work)};
   LossCounts losses = job.own_losses;
   for (const auto& [source, total] : *losses_.of_anyone()) {
     const auto earlier = job.earlier_losses->find(source);

@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "agent/jobs/host_losses.h"
+#include "agent/jobs/ledger.h"
 #include "agent/settings.h"
 #include "examine/held_files.h"
 #include "incidents/incident.h"
@@ -28,6 +29,8 @@ struct DueJob {
   FileHolds holds;
   std::shared_ptr<Reported> reported;  // the job's for life; only that other thread touches it
   bool last = false;                   // nothing more will be heard of its processes
+  Time noticed;                        // when the first sign of the incident came
+  JobLedger::Token work;               // readers of the store wait until this has gone
 };
 
 bool kill_is_incident(Kills kills, bool by_oom_killer, bool of_gpu_job);
@@ -37,7 +40,8 @@ bool kill_is_incident(Kills kills, bool by_oom_killer, bool of_gpu_job);
 // holds anything of another's. The collector's thread owns this.
 class Jobs {
  public:
-  Jobs(std::size_t window_bytes, Kills kills) : window_bytes_(window_bytes), kills_(kills) {}
+  Jobs(std::size_t window_bytes, Kills kills, JobLedger& ledger)
+      : window_bytes_(window_bytes), kills_(kills), ledger_(ledger) {}
 
   void take(std::vector<Event> events, FileHolds holds);
   // Those whose incidents have settled. Then it trims the histories, the largest first, to the window that they share.
@@ -70,6 +74,8 @@ class Jobs {
     std::size_t members = 0;
     bool uses_gpu = false;  // so an Xid may yet come for it, even after it has ended
     std::optional<Time> due;
+    Time noticed;
+    JobLedger::Token work;  // while it is due
     std::optional<Time> last_handed;
     HeldFiles held;
     std::shared_ptr<Reported> reported;
@@ -79,6 +85,7 @@ class Jobs {
   struct Member {
     JobPointer job;
     std::weak_ptr<Job> parents_job;  // if it has left that: a wrapper there may repeat its signal
+    JobLedger::Token running;
     Time started;
     Pid inner_pid{};
     Pid parent{};
@@ -97,6 +104,7 @@ class Jobs {
   void leave(const JobPointer& job);
   void add(const JobPointer& job, Event event);
   void release_exec(Member& member);
+  void make_due(const JobPointer& job, Time noticed, Duration wait);
 
   void route(Event event, std::multimap<Pid, FileHold>& holds);
   void on_fork(Event event);
@@ -110,6 +118,7 @@ class Jobs {
 
   const std::size_t window_bytes_;
   const Kills kills_;
+  JobLedger& ledger_;
   std::set<JobPointer> jobs_;
   std::map<Identity, JobPointer> by_workload_;
   std::unordered_map<Pid, Member> members_;

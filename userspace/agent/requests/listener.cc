@@ -1,11 +1,8 @@
 #include "agent/requests/listener.h"
 
-#include <fcntl.h>
-#include <fmt/format.h>
 #include <poll.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -14,7 +11,6 @@
 
 #include "agent/requests/protocol.h"
 #include "agent/requests/serve.h"
-#include "base/error.h"
 #include "base/own_program.h"
 
 namespace tracegpu {
@@ -31,21 +27,12 @@ constexpr Duration request_interval = 10s;
 
 SnapshotListener::SnapshotListener(const AgentSettings& settings)
     : settings_(settings),
-      store_(open_file(settings.store, O_RDONLY | O_DIRECTORY)),
-      socket_(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)) {
-  const sockaddr_un address = address_in(store_);
-  unlinkat(store_.get(), socket_in_store, 0);
-  if (bind(socket_.get(), reinterpret_cast<const sockaddr*>(&address), sizeof(address)) != 0 ||
-      fchmodat(store_.get(), socket_in_store, 0666, 0) != 0 || listen(socket_.get(), SOMAXCONN) != 0)
-    throw Error(ExitStatus::cannot_trace,
-                fmt::format("cannot listen on {}/{}: {}", settings.store, socket_in_store, reason()));
-  thread_ = std::thread([this] { listen_until_stopped(); });
-}
+      socket_(settings.store, socket_in_store, SOCK_STREAM),
+      thread_([this] { listen_until_stopped(); }) {}
 
 SnapshotListener::~SnapshotListener() {
   write_all(stop_.write.get(), "x");
   thread_.join();
-  unlinkat(store_.get(), socket_in_store, 0);
 }
 
 void SnapshotListener::listen_until_stopped() {
@@ -53,7 +40,7 @@ void SnapshotListener::listen_until_stopped() {
   while (fds[1].revents == 0) {
     poll(fds.data(), fds.size(), serving_.empty() ? -1 : 1000);
     std::erase_if(serving_, [](const auto& each) { return waitpid(each.second, nullptr, WNOHANG) != 0; });
-    if (const Fd client(accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC)); client) admit(client);
+    if (const auto [client, user] = socket_.accept(); client) admit(client, user);
     // This bounds the CPU time that a flood of connections can take.
     std::this_thread::sleep_for(2ms);
   }
@@ -71,11 +58,8 @@ std::string SnapshotListener::reason_to_refuse(uid_t user, Time now) {
   return {};
 }
 
-void SnapshotListener::admit(const Fd& client) {
-  ucred peer{};
-  socklen_t size = sizeof(peer);
-  if (getsockopt(client.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) return;
-  if (const std::string why = reason_to_refuse(peer.uid, Clock::now()); !why.empty()) {
+void SnapshotListener::admit(const Fd& client, uid_t user) {
+  if (const std::string why = reason_to_refuse(user, Clock::now()); !why.empty()) {
     const std::string answer = answer_is_refusal + why;
     send(client.get(), answer.data(), answer.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
     return;
@@ -88,7 +72,7 @@ void SnapshotListener::admit(const Fd& client) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     exec_own_program(words, {client.get()});
   }
-  if (child > 0) serving_[peer.uid] = child;
+  if (child > 0) serving_[user] = child;
 }
 
 }  // namespace tracegpu

@@ -5,6 +5,7 @@
 #include <map>
 #include <thread>
 
+#include "agent/requests/store_socket.h"
 #include "agent/settings.h"
 #include "base/handles.h"
 
@@ -21,13 +22,12 @@ class SnapshotListener {
  private:
   // These run on its own thread.
   void listen_until_stopped();
-  void admit(const Fd& client);
+  void admit(const Fd& client, uid_t user);
   // Empty if this user's request can be served now.
   std::string reason_to_refuse(uid_t user, Time now);
 
   const AgentSettings& settings_;
-  Fd store_;
-  Fd socket_;
+  StoreSocket socket_;
   Pipe stop_ = make_pipe();
   std::map<uid_t, pid_t> serving_;
   std::map<uid_t, Time> paid_until_;

@@ -1,7 +1,6 @@
 #include "agent/requests/protocol.h"
 
 #include <fmt/format.h>
-#include <sys/socket.h>
 
 #include "base/text.h"
 
@@ -34,12 +33,6 @@ std::optional<SnapshotRequest> decode_request(std::string_view bytes) {
   const bool is_valid =
       !request.pids.empty() && request.duration >= Duration{} && request.duration <= SnapshotRequest::longest;
   return is_valid ? std::optional(std::move(request)) : std::nullopt;
-}
-
-sockaddr_un address_in(const Fd& store) {
-  sockaddr_un address{.sun_family = AF_UNIX};
-  fmt::format("/proc/self/fd/{}/{}", store.get(), socket_in_store).copy(address.sun_path, sizeof(address.sun_path) - 1);
-  return address;
 }
 
 }  // namespace tracegpu

@@ -2,8 +2,6 @@
 // answer is one byte that says what follows, and then a recording or the words of a refusal.
 #pragma once
 
-#include <sys/un.h>
-
 #include <optional>
 #include <string>
 #include <vector>
@@ -29,8 +27,5 @@ struct SnapshotRequest {
 std::string encode_request(const SnapshotRequest& request);
 // None unless it is well formed and within the limits.
 std::optional<SnapshotRequest> decode_request(std::string_view bytes);
-
-// It leads through the descriptor, because a store's path may be longer than a socket's address can be.
-sockaddr_un address_in(const Fd& store);
 
 }  // namespace tracegpu

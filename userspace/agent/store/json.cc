@@ -100,10 +100,13 @@ std::string log_line(const Occurrence& occurrence, std::uint64_t count, const st
   return text_of(json);
 }
 
-std::string list_json(const std::vector<Group>& groups) {
+std::string list_json(const std::vector<Group>& groups, std::string_view job_state) {
   Json list = Json::array();
   for (const Group& group : groups) list.push_back(to_json(group));
-  return text_of({{"format", index_format}, {"groups", std::move(list)}}, 2);
+  return text_of({{"format", index_format},
+                  {"job_state", job_state.empty() ? Json() : Json(job_state)},
+                  {"groups", std::move(list)}},
+                 2);
 }
 
 }  // namespace tracegpu

@@ -14,6 +14,7 @@ std::optional<Group> decode_index(std::string_view text);
 
 // One line. `count` is that of its signature so far, and `error` why it could not be saved.
 std::string log_line(const Occurrence& occurrence, std::uint64_t count, const std::string& error);
-std::string list_json(const std::vector<Group>& groups);
+// `job_state` is empty unless a job was asked for.
+std::string list_json(const std::vector<Group>& groups, std::string_view job_state);
 
 }  // namespace tracegpu

@@ -13,6 +13,7 @@ struct Query {
   std::string name;
   std::string job;
   std::optional<WallTime> since;
+  Duration wait = std::chrono::seconds(60);  // at most, for the agent to catch up
 
   bool narrows() const { return !match.empty() || pid || !name.empty() || !job.empty() || since; }
 };
