@@ -38,7 +38,7 @@ TEST_F(StoreReaders, CollectInsideTheBatchScriptFindsTheFailureJustBeforeIt) {
   for (const std::string id : {"1", "2", "3"}) {
     const Outcome outcome = run(in_job(id, shell(script)));
     EXPECT_EQ(outcome.status, 0) << outcome.err;
-    EXPECT_THAT(run({trace_gpu, "report", "job-" + id}).out, HasSubstr("Slurm job " + id));
+    EXPECT_THAT(run({trace_gpu, "report", "job-" + id}).out, HasSubstr(", job " + id + ")"));
   }
 }
 

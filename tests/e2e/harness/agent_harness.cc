@@ -27,11 +27,13 @@ Json json_of(const Words& command) {
 
 Agent::Agent(const Words& flags, std::string name, const Words& wrapper)
     : name_(std::move(name)), process_(agent_command(flags, name_, wrapper)) {
-  wait_until("the agent is watching", [&] { return errors().ends_with("/metrics\n") || !process_.running(); });
+  // Another thread may write a warning after this line.
+  wait_until("the agent is watching",
+             [&] { return errors().find("/metrics\n") != std::string::npos || !process_.running(); });
   const std::string said = errors();
   const std::size_t start = said.find("http://");
   if (start == std::string::npos) throw std::runtime_error("the agent did not start: " + said);
-  address_ = said.substr(start + 7, said.rfind('/') - start - 7);
+  address_ = said.substr(start + 7, said.find("/metrics\n") - start - 7);
 }
 
 std::string Agent::errors() const { return read_file(name_ + ".err").value_or(""); }
