@@ -96,14 +96,14 @@ TEST_F(Command, UnderSudoTheJobRunsAsItsUserInTheirVirtualenv) {
 }
 
 TEST_F(Command, RecordingHoldsTheRankButNoOtherVariableAndNoSecret) {
-  const Traced traced =
-      trace({"env", "SLURM_PROCID=9", "RANK=3", "SLURM_JOB_ID=77", program("null_write"), "--token=hunter2"});
+  const Traced traced = trace({"env", "SLURM_PROCID=9", "RANK=3", "SLURM_JOB_ID=77", "KEY=open sesame",
+                               program("null_write"), "--token=hunter2"});
   EXPECT_EQ(traced.incident().at("rank"), 3);
   EXPECT_EQ(traced.incident().at("job_id"), "77");
   run({"env", "PRIVATE=xyzzy", trace_gpu, "-o", "other.tgpu", "--", program("null_write")});
   const std::string text = run({"zstdcat", "trace.tgpu", "other.tgpu"}).out;
   EXPECT_THAT(text, HasSubstr("--token=***"));
-  EXPECT_THAT(text, Not(testing::AnyOf(HasSubstr("hunter2"), HasSubstr("xyzzy"))));
+  EXPECT_THAT(text, Not(testing::AnyOf(HasSubstr("hunter2"), HasSubstr("sesame"), HasSubstr("xyzzy"))));
   EXPECT_EQ(run(shell("zstdcat trace.tgpu | jq -r 'select(.event == \"fault\").address'")).out, "0x10\n");
 }
 

@@ -1,6 +1,7 @@
-# Each file of targets/ is a fuzzer. Its lines "// Needs:" name the layers, or single sources, of userspace/ that it
-# runs. scripts/fuzz builds them with libFuzzer. The build with ASan links them to replay.cc, as tests. Any other build
+# Each file of targets/ is a fuzzer. Its lines "// Needs:" name the layers, folders or single sources of userspace/ that
+# it runs. scripts/fuzz builds them with libFuzzer. The build with ASan links them to replay.cc, as tests. Any other build
 # only lists them, for clang-tidy.
+find_package(tomlplusplus 3 REQUIRED)
 file(GLOB targets CONFIGURE_DEPENDS targets/*.cc)
 foreach(source ${targets})
   get_filename_component(name ${source} NAME_WE)
@@ -10,11 +11,14 @@ foreach(source ${targets})
   string(REPLACE "// Needs: " "" needs "${needs}")
   separate_arguments(needs)
   add_executable(fuzz_${name} ${source})
-  target_include_directories(fuzz_${name} PRIVATE . ${PROJECT_SOURCE_DIR}/userspace ${PROJECT_SOURCE_DIR})
-  target_link_libraries(fuzz_${name} PRIVATE base PkgConfig::zstd Zydis::Zydis)
+  target_include_directories(fuzz_${name} PRIVATE . ${PROJECT_SOURCE_DIR}/userspace ${PROJECT_SOURCE_DIR}
+                                                  ${PROJECT_BINARY_DIR}/userspace/generated)
+  target_link_libraries(fuzz_${name} PRIVATE base PkgConfig::zstd Zydis::Zydis tomlplusplus::tomlplusplus)
   foreach(need ${needs})
     if(TRACE_GPU_FUZZ AND need MATCHES /)
-      target_sources(fuzz_${name} PRIVATE ${PROJECT_SOURCE_DIR}/userspace/${need})
+      string(REGEX REPLACE "/$" "/*.cc" pattern ${need})
+      file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/userspace/${pattern})
+      target_sources(fuzz_${name} PRIVATE ${sources})
     else()
       string(REGEX REPLACE "/.*" "" layer ${need})
       target_link_libraries(fuzz_${name} PRIVATE ${layer})

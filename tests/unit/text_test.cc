@@ -28,28 +28,6 @@ std::string nul_separated(std::string text) {
   return text;
 }
 
-std::string masked(const std::string& arguments) {
-  std::string joined;
-  for (const std::string& argument : describe_program("", nul_separated(arguments), "", 0).arguments)
-    joined += argument + "|";
-  joined.pop_back();
-  return joined;
-}
-
-TEST(Program, SecretsAreMasked) {
-  EXPECT_EQ(masked("x|--token=abc|--api-key|abc|--lr|3"), "x|--token=***|--api-key|***|--lr|3");
-  EXPECT_EQ(masked("env|HF_TOKEN=abc|wandb.apiKey=abc|--password=a b"),
-            "env|HF_TOKEN=***|wandb.apiKey=***|--password=***");
-  EXPECT_EQ(masked("sh|-c|run --secret abc --n 1 PASSWORD='a b' go"), "sh|-c|run --secret *** --n 1 PASSWORD=*** go");
-  EXPECT_EQ(masked("https://me:abc@host/x|http://h/?a=1&token=abc"), "https://***@host/x|http://h/?a=1&token=***");
-  EXPECT_EQ(masked("-H|Authorization: Bearer abc|hf_abcdefghijklmnopqrstuvwxyz"), "-H|Authorization: Bearer ***|***");
-}
-
-TEST(Program, OrdinaryArgumentsAreKept) {
-  const std::string arguments = "train.py|--tokenizer=gpt2|--max-tokens|512|--use-token|--out|/data/key/x|a  b||z";
-  EXPECT_EQ(masked(arguments), arguments);
-}
-
 TEST(Program, RankComesFromTorchrunThenMpiThenSlurm) {
   const auto from = [](const std::string& environment) {
     return describe_program("", "", nul_separated(environment), 0);

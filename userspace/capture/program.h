@@ -12,7 +12,4 @@ namespace tracegpu {
 Program describe_program(std::string_view path, std::string_view arguments, std::string_view environment,
                          std::uint32_t uid);
 
-// Masks what looks like a secret in any text, by the same rules.
-std::string with_secrets_masked(std::string_view text);
-
 }  // namespace tracegpu

@@ -1,7 +1,7 @@
 // The objects of a living interpreter, all of which the job can forge. The input becomes that interpreter's memory.
 // Needs: timeline capture/snapshot/process_memory.cc capture/snapshot/python_objects.cc
 // Needs: capture/snapshot/python_threads.cc capture/snapshot/python_facts.cc capture/snapshot/python_tasks.cc
-// Needs: capture/snapshot/python_rank.cc capture/program.cc capture/placing.cc
+// Needs: capture/snapshot/python_rank.cc capture/secrets/
 #include <unistd.h>
 
 #include <cstring>

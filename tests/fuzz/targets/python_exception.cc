@@ -1,5 +1,5 @@
 // What the kernel programs copy of a chain of Python exceptions, all of which the job can forge.
-// Needs: timeline capture/python/exception_decoder.cc capture/python/decoder.cc capture/program.cc capture/placing.cc
+// Needs: timeline capture/python/exception_decoder.cc capture/python/decoder.cc capture/secrets/
 #include "capture/python/exception_decoder.h"
 #include "fuzz.h"
 

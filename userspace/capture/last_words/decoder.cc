@@ -7,7 +7,7 @@
 #include "base/bytes.h"
 #include "base/text.h"
 #include "capture/last_words/type_name.h"
-#include "capture/program.h"
+#include "capture/secrets/mask.h"
 
 namespace tracegpu {
 namespace {
@@ -39,10 +39,11 @@ bool is_sentence(std::string_view text) {
 }
 
 std::string kept(std::string_view text, std::size_t most = TG_TEXT_SIZE - 1) {
+  const bool was_cut = text.size() == TG_TEXT_SIZE - 1;
+  if (was_cut) text = without_cut_word(text);
   text.remove_prefix(std::min(text.find_first_not_of(" \t\r\n"), text.size()));
-  // It is masked before it is cut, because the start of a secret no longer looks like one.
   std::string masked = with_secrets_masked(text.substr(0, text.find_last_not_of(" \t\r\n") + 1));
-  if (masked.size() > most || text.size() == TG_TEXT_SIZE - 1) masked = masked.substr(0, most - 3) + "...";
+  if (masked.size() > most || was_cut) masked = masked.substr(0, most - 3) + "...";
   return valid_utf8(masked);
 }
 

@@ -6,7 +6,7 @@
 
 #include "base/bytes.h"
 #include "base/text.h"
-#include "capture/program.h"
+#include "capture/secrets/mask.h"
 #include "timeline/python/frame.h"
 
 namespace tracegpu {

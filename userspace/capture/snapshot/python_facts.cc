@@ -4,7 +4,7 @@
 #include <set>
 
 #include "base/text.h"
-#include "capture/program.h"
+#include "capture/secrets/mask.h"
 #include "capture/snapshot/mark.h"
 #include "capture/snapshot/python_tasks.h"
 #include "timeline/python/frame.h"
@@ -173,7 +173,7 @@ class PythonFacts {
         for (const auto& [name, value] : objects_.attributes(values[next])) values.push_back(value);
       }
       for (const Object value : values) {
-        const std::string text = valid_utf8(objects_.text(value));
+        const std::string text = valid_utf8(with_secrets_masked(objects_.text(value)));
         const bool is_path = (text.starts_with('/') || text.ends_with(".lock")) && text != frame.file;
         if (is_path && look_.paths.size() < most_paths && std::ranges::count(look_.paths, text) == 0)
           look_.paths.push_back(text);
