@@ -16,7 +16,7 @@ add_custom_command(
 add_custom_target(man-page ALL DEPENDS trace-gpu.1.gz)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/trace-gpu.1.gz DESTINATION share/man/man1)
 install(FILES completion.bash DESTINATION share/bash-completion/completions RENAME trace-gpu)
-install(FILES ${PROJECT_SOURCE_DIR}/README.md DESTINATION share/doc/trace-gpu)
+install(FILES ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/CHANGELOG.md DESTINATION share/doc/trace-gpu)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs DESTINATION share/doc/trace-gpu)
 install(DIRECTORY kubernetes DESTINATION share/trace-gpu)
 install(FILES ${PROJECT_SOURCE_DIR}/dashboards/grafana.json ${PROJECT_SOURCE_DIR}/dashboards/prometheus-rules.yaml
