@@ -34,7 +34,8 @@ set_target_properties(driver_double PROPERTIES OUTPUT_NAME cuda SOVERSION 1 LIBR
 set_target_properties(cupti_double PROPERTIES OUTPUT_NAME cupti SOVERSION 13 LIBRARY_OUTPUT_DIRECTORY doubles)
 add_library(runtime_double SHARED runtime_double.cc)
 set_target_properties(runtime_double PROPERTIES OUTPUT_NAME cudart SOVERSION 13 LIBRARY_OUTPUT_DIRECTORY doubles)
-# As in the real one, code is the first segment.
+# As in the real one, a function begins with a push, and code is the first segment.
+target_compile_options(runtime_double PRIVATE -O0)
 target_link_options(runtime_double PRIVATE LINKER:-z,noseparate-code)
 add_library(old_driver_double SHARED driver_double.cc)
 target_compile_definitions(old_driver_double PRIVATE OLD_DRIVER)
@@ -51,13 +52,14 @@ set_target_properties(newer_cupti_double PROPERTIES OUTPUT_NAME cupti SOVERSION 
 set_target_properties(profiler_double PROPERTIES LIBRARY_OUTPUT_DIRECTORY doubles/wheel BUILD_WITH_INSTALL_RPATH ON
                                                  INSTALL_RPATH "$ORIGIN")
 
-foreach(job cuda_errors cuda_scenarios cuda_causes cuda_broadcast cuda_call_cost)
+foreach(job cuda_errors cuda_unwinding cuda_scenarios cuda_causes cuda_broadcast cuda_call_cost)
   add_executable(${job} ${job}.cc)
   target_link_libraries(${job} PRIVATE driver_double Threads::Threads)
   add_dependencies(e2e ${job})
 endforeach()
 target_compile_options(cuda_scenarios PRIVATE -fno-inline)
 target_compile_options(cuda_errors PRIVATE -fno-inline)
+set_target_properties(cuda_unwinding PROPERTIES ENABLE_EXPORTS ON)
 target_compile_definitions(cuda_broadcast PRIVATE OMPI_SKIP_MPICXX)
 target_link_libraries(cuda_broadcast PRIVATE PkgConfig::mpi)
 add_dependencies(e2e cupti_double runtime_double old_driver_double profiler_double trace-gpu-cupti)
@@ -69,6 +71,8 @@ endif()
 include_directories(SYSTEM ${nccl_headers})
 # nccl.h includes the headers of the short floats, which need NVIDIA's C++ library. Their guards keep them out.
 add_compile_definitions(__CUDA_FP16_H__ __CUDA_BF16_H__ __CUDA_FP8_H__)
+# As in the real one, a function begins with a push, and checks its stack's canary before it returns.
+set_source_files_properties(nccl_double.cc PROPERTIES COMPILE_OPTIONS "-O0;-fstack-protector-all")
 add_library(nccl_double SHARED nccl_double.cc)
 set_target_properties(nccl_double PROPERTIES OUTPUT_NAME nccl SOVERSION 2 LIBRARY_OUTPUT_DIRECTORY doubles)
 target_link_libraries(nccl_double PRIVATE driver_double)

@@ -155,8 +155,9 @@ void sandboxed_worker() {
   forked_worker();
 }
 
-// A program that is not Python, and has loaded a profiler that it starts later.
-void own_profiler() {
+// A program that is not Python, and starts a profiler after cuInit.
+void own_profiler(bool loads_it_late) {
+  if (loads_it_late) use_device(0);
   void* profiler = dlopen("libprofiler_double.so", RTLD_NOW);
   use_device(0);
   reinterpret_cast<void (*)(int)>(dlsym(profiler, "start_profile"))(0);
@@ -184,7 +185,8 @@ int main(int argc, char** argv) {
                                                           {"forked_worker", forked_worker},
                                                           {"cupti_fails", cupti_fails},
                                                           {"sandboxed_worker", sandboxed_worker},
-                                                          {"own_profiler", own_profiler}};
+                                                          {"own_profiler", [] { own_profiler(false); }},
+                                                          {"late_profiler", [] { own_profiler(true); }}};
   if (argc < 2 || !jobs.contains(argv[1])) return 2;
   if (argc > 2) wait_for_key("ready");
   jobs.at(argv[1])();

@@ -317,6 +317,8 @@ CUresult cuCtxGetDevice(CUdevice* device) {
 }
 
 CUresult cuGetErrorString(CUresult /*error*/, const char** text) {
+  // The real function has a frame, and so begins with a push.
+  __asm__ volatile("" : : "r"(__builtin_frame_address(0)));
   *text = "an error of the driver's double";
   return CUDA_SUCCESS;
 }

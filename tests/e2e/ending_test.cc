@@ -60,6 +60,15 @@ TEST_P(PythonEnding, ExceptionIsSeenHoweverItEndsTheProcess) {
               AllOf(HasSubstr("no such model"), HasSubstr("check_arguments")));
 }
 
+// CRIU refuses a process that has the mapping in which the kernel steps through probed instructions.
+TEST_P(PythonEnding, ProbesGiveTheProcessNoMapping) {
+  const Traced traced = end("shows_its_mappings", python());
+  EXPECT_EQ(traced.incident().at("exception").at("type"), "ShardError");
+  EXPECT_THAT(traced.out, AllOf(HasSubstr("[stack]"), Not(HasSubstr("[uprobes"))));
+}
+
+TEST_F(Ending, VeryDeepTracebackEndsWhereItWasRaised) { damaged_shard("five_thousand_frames_deep"); }
+
 INSTANTIATE_TEST_SUITE_P(Each, PythonEnding, testing::Values("3.9", "3.10", "3.11", "3.12", "3.13", "3.14", "3.15"));
 
 TEST_F(Ending, ExceptionHasItsTypeTextAndTraceback) {

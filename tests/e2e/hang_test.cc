@@ -105,6 +105,24 @@ TEST_F(Hangs, SnapshotShowsRunningAndWaitingThreads) {
   EXPECT_EQ(traced.incident().at("hang").at("cycle_from"), 0);
 }
 
+// The kernel's iterator fills a buffer about every 110 records, and then shows the last task again.
+TEST_F(Hangs, SnapshotSeesEveryRankHoweverTheScanIsCut) {
+  for (const auto& [ranks, threads] : {std::pair(8, 14), std::pair(8, 27), std::pair(8, 36), std::pair(128, 1)}) {
+    const Traced traced = snapshot_of({program("ring_of_ranks"), std::to_string(ranks), std::to_string(threads)});
+    EXPECT_EQ(traced.report.at("living").size(), ranks + 1U) << threads;
+    EXPECT_EQ(traced.incident().at("findings").at(0).at("id"), "deadlock");
+  }
+}
+
+TEST_F(Hangs, SnapshotOfABusyThreadThatGetsNoCpuReturns) {
+  const Words spin = Words{"taskset", "1"} + shell("echo ready; while :; do :; done");
+  const Subprocess starved(Words{"chrt", "--idle", "0"} +
+                           Words{"sh", "-c", R"(chrt --other 0 "$@" & exec "$@")", "sh"} + spin);
+  starved.wait_for("ready\nready");
+  EXPECT_EQ(snapshot({"-p", std::to_string(starved.pid())}).report.at("living").at(0).at("threads").at(0).at("state"),
+            "running");
+}
+
 TEST_F(Hangs, JobIsNeitherStoppedNorInterrupted) {
   Subprocess job({program("waits"), "witness"});
   wait_until_stuck(job, 1);

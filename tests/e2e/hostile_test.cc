@@ -8,9 +8,9 @@
 #include <filesystem>
 #include <random>
 
+#include "agent_harness.h"
 #include "base/bytes.h"
 #include "base/text.h"
-#include "harness.h"
 
 namespace tracegpu::test {
 namespace {
@@ -130,6 +130,46 @@ TEST_F(Hostile, CrashInAFileOnAHungMountHasItsOffset) {
   const HangingMount mount("read");
   const Traced traced = trace(mount.entering() + shell("mnt/app; true"));
   expect_offset_only(traced.crashed_thread(), "no names: ");
+}
+
+TEST_F(Hostile, OneUsersHungMountsCostAnotherUserNothing) {
+  const Cgroup cgroup;
+  const Agent agent({"--cgroup", cgroup.path()});
+  const Subprocess servers(Words{"unshare", "--mount"} +
+                           shell("for i in $(seq 40); do mkdir m$i; " + program("hanging_mount") + " " +
+                                 program("null_write") + " m$i open & until [ -e m$i/a ]; do :; done; done; " +
+                                 "mkdir own; mount -t tmpfs none own; cp " + program("flood") +
+                                 " own; echo all; wait"));
+  servers.wait_for("all");
+  const auto job_of = [&](int uid, const Words& command) {
+    return cgroup.entering(Words{"nsenter", "--mount", "--wd", "--target", std::to_string(servers.pid())} +
+                           as_user(uid, command));
+  };
+  const Subprocess hostile(job_of(1000, shell("exec " + public_copy(program("maps_as_code")) + " $(seq -f m%g/a 40)")));
+  hostile.wait_for("ready");
+  servers.wait_for("left hanging");
+  const Subprocess other(job_of(1001, {"own/flood", "0"}));
+  other.wait_for("ready");
+  // This crash is reported only once the agent has met all that came before it.
+  run(cgroup.entering({program("null_write")}));
+  agent.incidents(1);
+  other.type("\n");
+  EXPECT_TRUE(
+      has_frames(reported({agent.incidents(2).back().at("pid").dump()}).at("threads").at(0), {"write_to", "main"}));
+}
+
+TEST_F(Hostile, AgentGivesUpOnAUsersSlowFilesWhileAnotherUserWaits) {
+  make_app_with_a_fifo_for_debug_info();
+  const Cgroup cgroup;
+  Agent agent({"--cgroup", cgroup.path()});
+  // Both jobs fall due at once.
+  agent.process().signal(SIGSTOP);
+  run(cgroup.entering(as_user(1000, {folder() + "/app"})));
+  run(cgroup.entering(as_user(1001, {public_copy(program("null_call"))})));
+  agent.process().signal(SIGCONT);
+  const std::vector<Json> log = agent.incidents(2);
+  expect_offset_only(reported({log[0].at("pid").dump()}).at("threads").at(0), "ran out of time");
+  EXPECT_TRUE(has_frames(reported({log[1].at("pid").dump()}).at("threads").at(0), {"notify", "main"}));
 }
 
 TEST_F(Hostile, PathThatHangsDoesNotHideTheNextCrash) {

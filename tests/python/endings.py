@@ -1,10 +1,12 @@
 """endings.py CASE: the ways in which Python code ends a process. Each case is one function."""
 
 import asyncio
+import atexit
 import concurrent.futures
 import logging
 import multiprocessing
 import os
+import pickle
 import signal
 import subprocess
 import sys
@@ -19,6 +21,21 @@ class ShardError(Exception):
 
 def read_shard(number):
     raise ShardError(f"shard {number} is damaged")
+
+
+def five_thousand_frames_deep(depth=5000):
+    sys.setrecursionlimit(9000)
+    return five_thousand_frames_deep(depth - 1) if depth else read_shard(7)
+
+
+def shows_its_mappings():
+    pickle.dumps([ShardError(sys.exc_info()), OSError(2, "gone"), ImportError("gone"), AttributeError("gone")])
+    thread = threading.Thread(target=read_shard, args=(7,))
+    thread.start()
+    thread.join()
+    atexit.register(lambda: os.system(f"cat /proc/{os.getpid()}/maps"))
+    sys.excepthook = lambda *_: sys.exit(1)
+    read_shard(7)
 
 
 def uncaught():

@@ -2,6 +2,8 @@
 
 import ctypes
 import os
+import pathlib
+import pickle
 import sys
 import time
 
@@ -31,7 +33,7 @@ def launch(name):
 
 def wait_for_probe():
     """PyTorch takes seconds to import, by when libcudart has been probed. This job has to wait for the breakpoint."""
-    while ctypes.cast(runtime.cudaGetErrorString, ctypes.POINTER(ctypes.c_ubyte))[0] != 0xCC:
+    while 0xCC not in ctypes.string_at(runtime.cudaGetErrorString, 5):
         time.sleep(0.005)
 
 
@@ -79,6 +81,29 @@ def read_loss_once_probed():
     wait_for_probe()
     print("ready", flush=True)
     input()
+    read_loss()
+
+
+def end_once_probed():
+    wait_for_probe()
+    initialize()
+
+
+def steps_for_a_checkpoint():
+    def wait_for(name):
+        while not os.path.exists(name):
+            time.sleep(0.05)
+
+    wait_for_probe()
+    for step in (1, 2):
+        wait_for(f"go-{step}")
+        initialize()
+        check(cuda.cuMemAlloc_v2(ctypes.byref(ctypes.c_void_p()), 4096))
+        pickle.dumps(ValueError(sys.exc_info()))
+        pathlib.Path("pid").write_text(str(os.getpid()))
+        os.rename("pid", f"done-{step}")
+    wait_for("go-3")
+    wait_for_probe()
     read_loss()
 
 

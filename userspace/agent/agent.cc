@@ -72,7 +72,10 @@ int run_agent(const AgentSettings& settings) {
   // The unwinder runs as nobody, and not as the job's user, who could stop it.
   std::atomic<Time> unwind_until = Time::max();
   IncidentKeeper keeper(settings, header, store, *metrics, ledger, [&](const std::vector<StackRef>& stacks) {
-    return unwind_in_sandbox(stacks, User{}, [&] { return Clock::now() > unwind_until.load(); });
+    // A user can make their own files as slow as they like, and that must not delay other users' reports.
+    return unwind_in_sandbox(stacks, User{}, [&](Duration stalled) {
+      return Clock::now() > unwind_until.load() || (stalled >= std::chrono::seconds(2) && keeper.holds_up_others());
+    });
   });
   Jobs jobs(settings.window_size, settings.kills, ledger);
   std::optional<Lookout> lookout;

@@ -19,7 +19,8 @@ struct WorkQueue::State {
 
   Task take_next() {
     const auto turn = std::ranges::min_element(waiting, {}, [&](const auto& entry) { return last_turn[entry.first]; });
-    last_turn[turn->first] = ++turns;
+    owner = turn->first;
+    last_turn[owner] = ++turns;
     Entry entry = std::move(turn->second.front());
     turn->second.pop_front();
     if (turn->second.empty()) waiting.erase(turn);
@@ -57,6 +58,7 @@ struct WorkQueue::State {
   std::size_t cost = 0;
   std::map<std::uint32_t, std::uint64_t> last_turn;
   std::uint64_t turns = 0;
+  std::uint32_t owner = 0;  // of the last task that was taken
   bool running = false;
   bool closing = false;
 };
@@ -96,6 +98,11 @@ std::size_t WorkQueue::waiting_cost() const {
 bool WorkQueue::has_waiting(std::uint32_t owner) const {
   const std::lock_guard lock(state_->mutex);
   return state_->waiting.contains(owner);
+}
+
+bool WorkQueue::holds_up_others() const {
+  const std::lock_guard lock(state_->mutex);
+  return state_->running && state_->waiting.size() > state_->waiting.count(state_->owner);
 }
 
 bool WorkQueue::idle() const {

@@ -32,6 +32,8 @@ class WorkQueue {
   // The cost of the tasks that have not begun.
   std::size_t waiting_cost() const;
   bool has_waiting(std::uint32_t owner) const;
+  // Whether the task that is running holds up another owner's.
+  bool holds_up_others() const;
   // Whether no task is waiting or running.
   bool idle() const;
   void wait_until_idle() const;

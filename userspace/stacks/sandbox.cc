@@ -45,19 +45,29 @@ Confinement confinement_for(const UnwindRequest& request) {
   return {user.uid, user.gid, user.groups, memory_limit, true};
 }
 
+// All the children of one call share it.
+struct Deadline {
+  Time time;
+  const MustStop& must_stop;
+  Duration stalled{};
+
+  bool has_passed() const { return Clock::now() > time || (must_stop && must_stop(stalled)); }
+};
+
 struct Attempt {
   std::string output;
   bool ended = false;
   Bookmark last_file = no_file;  // the child's word, which may be anything
 };
 
-Attempt watch(const ChildProcess& child, int output, const std::function<bool()>& is_late) {
+Attempt watch(const ChildProcess& child, int output, Deadline& deadline) {
   Attempt attempt;
   std::array<char, 1 << 16> block;
   pollfd readable{output, POLLIN, 0};
   Duration cpu_time{};
   int idle_seconds = 0;
-  while (!attempt.ended && idle_seconds < idle_seconds_limit && attempt.output.size() < output_limit && !is_late()) {
+  while (!attempt.ended && idle_seconds < idle_seconds_limit && attempt.output.size() < output_limit &&
+         !deadline.has_passed()) {
     if (poll(&readable, 1, 1000) > 0) {
       const ssize_t size = read(output, block.data(), block.size());
       attempt.ended = size <= 0;
@@ -65,12 +75,13 @@ Attempt watch(const ChildProcess& child, int output, const std::function<bool()>
     } else {
       const Duration before = std::exchange(cpu_time, child.cpu_time());
       idle_seconds = cpu_time == before ? idle_seconds + 1 : 0;
+      if (cpu_time - before < 10ms) deadline.stalled += 1s;
     }
   }
   return attempt;
 }
 
-Attempt run_child(const UnwindRequest& request, const std::function<bool()>& is_late) {
+Attempt run_child(const UnwindRequest& request, Deadline& deadline) {
   Pipe pipe = make_pipe();
   const Fd input(memfd_create("stacks", MFD_CLOEXEC));
   if (!write_all(input.get(), as_bytes(&no_file, sizeof(no_file))) || !write_all(input.get(), pack(request))) return {};
@@ -83,7 +94,7 @@ Attempt run_child(const UnwindRequest& request, const std::function<bool()>& is_
                                        std::to_string(pipe.write.get())};
   ChildProcess child(kept, [&] { exec_own_program(words, kept); });
   pipe.write.reset();
-  Attempt attempt = watch(child, pipe.read.get(), is_late);
+  Attempt attempt = watch(child, pipe.read.get(), deadline);
   if (!attempt.ended) child.abandon();
   if (pread(input.get(), &attempt.last_file, sizeof(Bookmark), 0) != sizeof(Bookmark)) attempt.last_file = no_file;
   return attempt;
@@ -103,15 +114,13 @@ void take_stacks(std::string_view output, Stacks stacks, std::vector<StackUnwoun
 }
 
 std::vector<StackUnwound> unwind_as_one_user(const std::vector<StackRef>& stacks, const User& user,
-                                             const std::function<bool()>& must_stop) {
-  const Time deadline = Clock::now() + time_limit;
-  const std::function<bool()> is_late = [&] { return Clock::now() > deadline || (must_stop && must_stop()); };
+                                             Deadline& deadline) {
   UnwindRequest request = request_for(stacks, user);
   std::vector<StackUnwound> unwound;
   std::set<std::uint64_t> suspect_devices;
-  for (int child = 0; child < most_children && unwound.size() < stacks.size() && !is_late(); child++) {
+  for (int child = 0; child < most_children && unwound.size() < stacks.size() && !deadline.has_passed(); child++) {
     request.stacks.assign(stacks.begin() + std::ssize(unwound), stacks.end());
-    const Attempt attempt = run_child(request, is_late);
+    const Attempt attempt = run_child(request, deadline);
     take_stacks(attempt.output, stacks, unwound);
     if (attempt.last_file >= request.files.size()) break;
     request.avoided[attempt.last_file] =
@@ -160,7 +169,7 @@ void run_unwinder(const std::vector<std::string>& arguments) {
 }
 
 std::vector<StackUnwound> unwind_in_sandbox(const std::vector<StackRef>& stacks, const User& user,
-                                            const std::function<bool()>& must_stop) {
+                                            const MustStop& must_stop) {
   // Each container with an image of its own needs an unwinder of its own.
   std::map<const CodeMap*, std::pair<uid_t, ino_t>> readers;
   std::map<std::pair<uid_t, ino_t>, std::vector<StackRef>> by_reader;
@@ -174,8 +183,11 @@ std::vector<StackUnwound> unwind_in_sandbox(const std::vector<StackRef>& stacks,
     by_reader[entry->second].push_back(stack);
   }
   std::vector<StackUnwound> unwound;
-  for (const auto& [reader, theirs] : by_reader)
-    std::ranges::move(unwind_as_one_user(theirs, user, must_stop), std::back_inserter(unwound));
+  Deadline deadline{{}, must_stop};
+  for (const auto& [reader, theirs] : by_reader) {
+    deadline.time = Clock::now() + time_limit;
+    std::ranges::move(unwind_as_one_user(theirs, user, deadline), std::back_inserter(unwound));
+  }
   return unwound;
 }
 

@@ -9,11 +9,14 @@
 
 namespace tracegpu {
 
+// It is told how long the unwinder has so far spent waiting on files.
+using MustStop = std::function<bool(Duration stalled)>;
+
 // One StackUnwound for each stack. A file on which the child dies or hangs gives offsets only, and a new child goes on.
 // Stacks that no child finishes get their innermost offset, and the reason.
 // That is also what they get once `must_stop` says so.
 std::vector<StackUnwound> unwind_in_sandbox(const std::vector<StackRef>& stacks, const User& user,
-                                            const std::function<bool()>& must_stop = {});
+                                            const MustStop& must_stop = {});
 
 // The child is this program started afresh, so it holds only the stacks that it was given. `main` passes it the words
 // that follow this one.

@@ -12,7 +12,6 @@ TEST_F(RecorderChoice, PythonProfilerThatStartsLateKeepsItsGpuEvents) {
   const Traced traced = trace(torch_double("profile_late"));
   EXPECT_EQ(traced.out, "3 GPU events\n");
   EXPECT_EQ(first_cuda_process(traced).at("recorder"), "uprobes");
-  EXPECT_THAT(first_cuda_process(traced).at("why"), HasSubstr("left to the profilers that a Python program may start"));
   EXPECT_THAT(first_cuda_process(traced).at("gaps"), IsEmpty());
 }
 
@@ -34,7 +33,19 @@ TEST_F(RecorderChoice, ProgramThatBringsALibcuptiKeepsIt) {
   EXPECT_EQ(first_cuda_process(traced).at("recorder"), "uprobes");
 }
 
-TEST_F(RecorderChoice, SlotThatTheJobSharesIsJoined) {
+TEST_F(RecorderChoice, NativeProgramThatLoadsItsProfilerAfterCuInitKeepsItsGpuEvents) {
+  use_libraries(doubles + "/wheel:" + doubles);
+  EXPECT_EQ(trace(error_job("late_profiler")).out, "3 GPU events\n");
+}
+
+TEST_F(RecorderChoice, DefaultAddsNothingToTheEnvironment) {
+  EXPECT_THAT(trace({"printenv"}).out, Not(testing::ContainsRegex("CUDA_INJECTION|TRACE_GPU_CU")));
+}
+
+TEST_F(RecorderChoice, LibraryThatIsToldToChooseJoinsOnlyASlotThatTheJobShares) {
+  inject_library();
+  setenv("TRACE_GPU_CUPTI", "auto", 1);
+  EXPECT_EQ(trace(torch_double("profile_late")).out, "3 GPU events\n");
   const Traced traced = trace(torch_double("profile_shared"));
   EXPECT_EQ(traced.out, "3 GPU events\n");
   EXPECT_EQ(first_cuda_process(traced).at("recorder"), "cupti");
@@ -48,6 +59,7 @@ TEST_F(RecorderChoice, FatalErrorOfCuptiIsAGap) {
 }
 
 TEST_F(RecorderChoice, UprobesTakeOverAfterAFatalErrorOfCupti) {
+  inject_library();
   const Json incident = trace(error_job("cupti_fails")).incident();
   EXPECT_EQ(incident.at("cuda_error").at("call").at("call"), "cuMemcpyDtoHAsync");
   EXPECT_EQ(incident.at("cuda").at("recorder"), "uprobes");

@@ -56,9 +56,9 @@ class BothRecorders : public CudaTest {
  protected:
   static void compare(const Words& job, const std::function<void(const Traced&)>& expect) {
     std::vector<Json> timelines;
-    // `auto` has both at work on the same calls.
     for (const std::string mode : {"cupti", "uprobes", "auto"}) {
       SCOPED_TRACE(mode);
+      if (mode == "auto") inject_library();
       const Traced traced = trace(job, {"--cuda", mode});
       EXPECT_EQ(traced.report.at("lost_events"), 0);
       ASSERT_THAT(traced.report.at("cuda_processes"), Not(IsEmpty())) << traced.err;
@@ -113,13 +113,12 @@ TEST_F(BothRecorders, ObjectsOfEveryKindAreModelled) {
 // This suite runs on the guest kernels too.
 using Uprobes = CudaTest;
 
-TEST_F(Uprobes, CrashUnderAReturnProbeKeepsTheApplicationFrames) {
+TEST_F(Uprobes, CrashUnderAProbeKeepsTheApplicationFrames) {
   const Traced traced = trace(scenario("stale_synchronize"), {"--cuda", "uprobes"});
   EXPECT_TRUE(has_frames(traced.crashed_thread(), {"cuStreamSynchronize", "stale_synchronize", "main"}));
   EXPECT_EQ(traced.crashed_thread().at("cuda").at("in_flight").at("call"), "cuStreamSynchronize");
-  // Linux 6.11 to 6.13 may have no safe return probes, and then say so.
-  const Json& cuda = traced.incident().at("cuda");
-  EXPECT_EQ(cuda.at("stale_uses").size() + cuda.at("gaps").size(), 1U) << cuda;
+  EXPECT_THAT(traced.incident().at("cuda").at("stale_uses"), SizeIs(1));
+  EXPECT_THAT(traced.incident().at("cuda").at("gaps"), IsEmpty());
 }
 
 TEST_F(Uprobes, ErrorFromACopyIsSeenThroughTheDriversLog) {
@@ -177,14 +176,14 @@ TEST_F(Uprobes, UntracedJobIsNotRecordedAndEndsTheProbesForAllPids) {
   const auto tracer = launch(scenario("stale_stream") + Words{"wait"}, {"--cuda", "uprobes"});
   tracer->wait_for("ready");
   // A probe shows as a breakpoint in a private copy of its page, and gdb reads what the process would run.
-  const Words first_byte{
-      "gdb", "-q", "-batch", "-ex", "break main", "-ex", "run", "-ex", "x/1xb cuLaunchKernel", scenario("")[0]};
+  const Words first_bytes{
+      "gdb", "-q", "-batch", "-ex", "break main", "-ex", "run", "-ex", "x/16xb cuLaunchKernel", scenario("")[0]};
   const bool guest = getenv("TRACE_GPU_GUEST") != nullptr;  // where gdb is too slow
   if (!guest) {
-    ASSERT_THAT(run(first_byte).out, HasSubstr("0xcc"));
+    ASSERT_THAT(run(first_bytes).out, HasSubstr("0xcc"));
   }
   EXPECT_EQ(run(scenario("shared_stream")).status, 0);
-  if (!guest) wait_until("the probe has gone", [&] { return run(first_byte).out.find("0xcc") == std::string::npos; });
+  if (!guest) wait_until("the probe has gone", [&] { return run(first_bytes).out.find("0xcc") == std::string::npos; });
   tracer->type("x");
   const Traced traced = finish(*tracer);
   EXPECT_THAT(traced.report.at("cuda_processes"), SizeIs(1));
@@ -246,6 +245,7 @@ TEST_F(Recorders, AttachFindsTheInjectedLibraryInAContainer) {
 
 // The collector is stopped, so the process has gone before its mappings can be looked at.
 TEST_F(Recorders, ShortLifeInAnotherNetworkNamespaceKeepsItsRecorder) {
+  inject_library();
   const auto tracer =
       launch(Words{"unshare", "--net"} + shell("echo $$ > pid; printenv TRACE_GPU_CUDA_SOCKET > name; exec " +
                                                scenario("")[0] + " stale_stream wait"));
@@ -263,13 +263,15 @@ TEST_F(Recorders, ShortLifeInAnotherNetworkNamespaceKeepsItsRecorder) {
   EXPECT_EQ(run(shell("test -s name && test ! -e /tmp/.$(cat name)")).status, 0) << "the socket was left behind";
 }
 
-TEST_F(Recorders, ByDefaultCuptisObjectsHaveTheLinesThatMadeThem) {
+TEST_F(Recorders, WithBothRecordersCuptisObjectsHaveTheLinesThatMadeThem) {
+  inject_library();
   const Json cuda = trace(scenario("stale_stream")).incident().at("cuda");
   EXPECT_EQ(cuda.at("recorder"), "cupti");
   EXPECT_THAT(cuda.at("stale_uses").at(0).at("object").at("made").at("site"), HasSubstr("new_stream (job.h:"));
 }
 
 TEST_F(Recorders, UprobesTakeOverWhenTheJobHasItsOwnProfiler) {
+  inject_library();
   const Traced traced = trace(scenario("own_profiler"));
   expect_stale_stream(traced);
   EXPECT_EQ(traced.incident().at("cuda").at("recorder"), "uprobes");
@@ -278,7 +280,7 @@ TEST_F(Recorders, UprobesTakeOverWhenTheJobHasItsOwnProfiler) {
 }
 
 TEST_F(Recorders, LaunchesAndThreadChurnPushOutNothingAndSigkillLosesNothing) {
-  const Traced traced = trace(scenario("churn"));
+  const Traced traced = trace(scenario("churn"), {"--cuda", "cupti"});
   EXPECT_EQ(traced.report.at("lost_events"), 0);
   EXPECT_EQ(objects_of(traced.incident().at("cuda"), "stream").at(0).at("made").at("call"), "cuStreamCreate");
   const Json& last_calls = traced.incident().at("threads").at(0).at("cuda").at("recent");
@@ -286,7 +288,7 @@ TEST_F(Recorders, LaunchesAndThreadChurnPushOutNothingAndSigkillLosesNothing) {
 }
 
 TEST_F(Recorders, GarbageInTheSharedMemoryStillGivesAReport) {
-  const Traced traced = trace(scenario("scribble"));
+  const Traced traced = trace(scenario("scribble"), {"--cuda", "cupti"});
   EXPECT_THAT(traced.out, says("truncate returned -1"));
   EXPECT_EQ(traced.status, 128 + SIGABRT);
   EXPECT_THAT(values_of(traced.report.at("incidents"), "signal"), Contains("SIGABRT"));

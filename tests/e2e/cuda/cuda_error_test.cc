@@ -104,7 +104,8 @@ INSTANTIATE_TEST_SUITE_P(Each, CudaError, testing::Values("cupti", "uprobes"),
 using CudaErrors = CudaTest;
 
 TEST_F(CudaErrors, LaunchBlockingThatPythonSetsForItselfIsSeen) {
-  EXPECT_THAT(trace(torch_double("set_launch_blocking")).err, says("the cause is the kernel bad_store"));
+  EXPECT_THAT(trace(torch_double("set_launch_blocking"), {"--cuda", "cupti"}).err,
+              says("the cause is the kernel bad_store"));
   const Traced unsure = trace(torch_double("set_launch_blocking"), {"--cuda", "uprobes"});
   EXPECT_EQ(error_of(unsure).at("culprit"), nullptr);
   EXPECT_THAT(unsure.err, says("If the job set CUDA_LAUNCH_BLOCKING=1 after it started, the cause is bad_store"));

@@ -70,6 +70,7 @@ TEST_P(RealDriver, CrashInAChildsInitShowsThatItsParentHadInitialized) {
 
 TEST_P(RealDriver, FailedSubscriptionIsReportedAndHarmless) {
   const Outcome plain = run(without_gpu(scenario("only_init")));
+  inject_library();
   const Traced traced = trace(without_gpu(scenario("only_init")));
   EXPECT_EQ(plain.out, "cuInit returned 100\n");
   EXPECT_EQ(std::tie(traced.status, traced.out, traced.err), std::tie(plain.status, plain.out, plain.err));
@@ -80,11 +81,19 @@ TEST_P(RealDriver, FailedSubscriptionIsReportedAndHarmless) {
 }
 
 TEST_P(RealDriver, PythonThatHasLoadedLibcuptiIsLeftItsSlot) {
+  inject_library();
+  setenv("TRACE_GPU_CUPTI", "auto", 1);
   const std::string script = fmt::format(
       "import ctypes; ctypes.CDLL('libcupti.so.{}'); print(ctypes.CDLL('libcuda.so.1').cuInit(0))", GetParam());
   const Traced traced = trace(without_gpu({"/usr/bin/python3", "-c", script}));
   EXPECT_EQ(std::tie(traced.status, traced.out, traced.err), std::tuple(0, "100\n", ""));
   EXPECT_THAT(traced.report.at("cuda_processes").at(0).at("why"), HasSubstr("left to the profilers"));
+}
+
+TEST_P(RealDriver, EveryCallHasPlacesWhereItCanBeProbed) {
+  const Traced traced = trace(without_gpu(scenario("only_init")));
+  EXPECT_THAT(traced.report.at("cuda_processes").at(0).at("gaps"), IsEmpty());
+  EXPECT_EQ(traced.report.at("cuda_processes").at(0).at("init_result"), 100);
 }
 
 TEST_P(RealDriver, ErrorIsSeenThroughTheDriversLogWithNoReturnProbe) {

@@ -41,7 +41,11 @@ void CudaTest::SetUp() {
 
 void CudaTest::use_doubles() { use_libraries(from_conda(doubles, "scripts/install-cuda")); }
 
+void CudaTest::inject_library() { setenv("CUDA_INJECTION64_PATH", injected_library.c_str(), 1); }
+
 void CudaTest::TearDown() {
+  unsetenv("CUDA_INJECTION64_PATH");
+  unsetenv("TRACE_GPU_CUPTI");
   unsetenv("LD_LIBRARY_PATH");
   EndToEnd::TearDown();
 }

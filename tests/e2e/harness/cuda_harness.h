@@ -29,6 +29,8 @@ class CudaTest : public EndToEnd {
   static void use_doubles();
   // For this process's children: the jobs, and trace-gpu, which searches as they will.
   static void use_libraries(const std::string& path);
+  // As a site's prolog may. trace-gpu's default then has both recorders at work on the same calls.
+  static void inject_library();
 };
 
 // Of the one incident, the first finding.

@@ -25,6 +25,8 @@ class IncidentKeeper {
   // The agent is stopping. After `examine_until`, incidents are only counted in the store. After `count_until`, the
   // store is only told how many were left, which the next agent reports as a loss.
   void hurry(Time examine_until, Time count_until);
+  // Whether the job that is being examined holds up another user's.
+  bool holds_up_others() const { return work_->holds_up_others(); }
 
  private:
   // `since` is when the job was posted.
