@@ -22,18 +22,14 @@ def _calls(process: Json) -> list[Json]:
 
 
 def recorder(run: Run) -> None:
-    """The recorder is the one that was asked for. `auto` leaves CUPTI to a Python job's own profiler."""
+    """The recorder is the one that was asked for. `auto` leaves CUPTI to the job's own profiler."""
     if run.mode == "off":
         expect(not run.report["cuda_processes"], "CUDA was recorded under --cuda off")
     if not run.records_cuda:
         return
     process = _processes(run)[0]
-    wanted = {RINGS: ["cupti"], "auto": ["cupti", "uprobes"]}.get(run.mode, [run.mode])
-    if run.mode == "auto":
-        run.facts["recorder"] = process["recorder"]
-        if run.case.job[0].endswith(".py") or run.case.attach_after:
-            wanted = ["uprobes"]
-    expect(process["recorder"] in wanted, f"the recorder was {process['recorder']}: {process['why']}")
+    wanted = {RINGS: "cupti", "auto": "uprobes"}.get(run.mode, run.mode)
+    expect(process["recorder"] == wanted, f"the recorder was {process['recorder']}: {process['why']}")
 
 
 def healthy(run: Run) -> None:
