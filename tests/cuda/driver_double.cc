@@ -153,10 +153,11 @@ void launch(CUfunction kernel, CUstream stream) {
   if (launches_block || is_full) wait_for(context);
 }
 
-// The real log keeps the message for cuLogsDumpToMemory. Only its arguments matter here.
+// The real log keeps the message for cuLogsDumpToMemory. Only its arguments matter here, and that it begins
+// with a push.
 [[maybe_unused]] __attribute__((noinline)) void write_log(const char* component, int level, const char* format,
                                                           ...) {  // NOLINT(cert-dcl50-cpp)
-  __asm__ volatile("" : : "r"(component), "r"(level), "r"(format) : "memory");
+  __asm__ volatile("" : : "r"(component), "r"(level), "r"(format), "r"(__builtin_frame_address(0)) : "memory");
 }
 
 __attribute__((always_inline)) inline CUresult logged(CUresult result, [[maybe_unused]] const char* format) {

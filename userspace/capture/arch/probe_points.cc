@@ -11,6 +11,7 @@ namespace {
 
 constexpr std::size_t most_steps = 4096;
 constexpr std::size_t most_sites_of_a_function = 16;
+constexpr unsigned if_zero = 4, if_not_zero = 5;
 
 struct Instruction : ZydisDisassembledInstruction {
   bool is(ZydisInstructionCategory category) const { return info.meta.category == category; }
@@ -27,6 +28,12 @@ struct Instruction : ZydisDisassembledInstruction {
     if (info.raw.prefix_count != 0 || info.encoding != ZYDIS_INSTRUCTION_ENCODING_LEGACY) return false;
     if (!is_plain) return info.opcode_map == ZYDIS_OPCODE_MAP_0F && (info.opcode & 0xf0) == 0x80;
     return (info.opcode & 0xf0) == 0x70 || info.opcode == 0xe9 || info.opcode == 0xeb;
+  }
+
+  // The stack protector compares its copy of the canary with the thread's, at fs:0x28.
+  bool checks_canary() const {
+    return info.mnemonic != ZYDIS_MNEMONIC_MOV && operands[1].type == ZYDIS_OPERAND_TYPE_MEMORY &&
+           operands[1].mem.segment == ZYDIS_REGISTER_FS && operands[1].mem.disp.value == 0x28;
   }
 
   unsigned condition() const { return is(ZYDIS_CATEGORY_COND_BR) ? info.opcode & 0xfU : unsigned{TG_ALWAYS}; }
@@ -114,6 +121,7 @@ class ProbeSearch {
       if (ZYAN_SUCCESS(
               ZydisDisassembleIntel(ZYDIS_MACHINE_MODE_LONG_64, address, bytes.data(), bytes.size(), &instruction)))
         entry->second = instruction;
+      if (entry->second && instruction.checks_canary()) after_canary_checks_.insert(instruction.next());
     }
     const std::optional<Instruction>& known = entry->second;
     return known ? &*known : nullptr;
@@ -128,6 +136,9 @@ class ProbeSearch {
 
   // A call that does not return is the last of its function. A cold part aborts, throws or comes back.
   std::uint64_t successor(const Instruction& at, bool holds) const {
+    // A smashed stack ends the process, though the code after that call may seem to go on.
+    if (after_canary_checks_.contains(at.runtime_address) && at.condition() == (holds ? if_not_zero : if_zero))
+      return 0;
     const std::uint64_t next = at.successors().at(holds ? 1 : 0);
     return is_inside(next) ? next : 0;
   }
@@ -165,7 +176,6 @@ class ProbeSearch {
   }
 
   std::optional<tg_way_out> way_out(const Instruction& jump, bool holds, const SymbolicMachine& recent) {
-    constexpr unsigned if_zero = 4, if_not_zero = 5;
     const auto returned = at_returns(successor(jump, holds));
     const auto result = returned ? as_operand(returned->value_of(index_of(ZYDIS_REGISTER_RAX))) : std::nullopt;
     const auto slot = returned ? as_operand(returned->value_of(index_of(ZYDIS_REGISTER_RSP))) : std::nullopt;
@@ -181,6 +191,7 @@ class ProbeSearch {
   const ImageReader& read_;
   const ProbedFunction& function_;
   std::map<std::uint64_t, std::optional<Instruction>> decoded_;
+  std::set<std::uint64_t> after_canary_checks_;
   std::size_t steps_ = 0;
 };
 
