@@ -37,8 +37,14 @@ set_target_properties(runtime_double PROPERTIES OUTPUT_NAME cudart SOVERSION 13 
 # As in the real one, a function begins with a push, and code is the first segment.
 target_compile_options(runtime_double PRIVATE -O0)
 target_link_options(runtime_double PRIVATE LINKER:-z,noseparate-code)
-add_library(old_driver_double SHARED driver_double.cc)
-target_compile_definitions(old_driver_double PRIVATE OLD_DRIVER)
+enable_language(ASM)
+add_library(old_driver_code OBJECT driver_double.cc)
+target_compile_definitions(old_driver_code PRIVATE OLD_DRIVER)
+target_compile_options(old_driver_code PRIVATE -fPIC)
+add_custom_command(OUTPUT old_driver.o old_exports.s DEPENDS add-tail-jumps old_driver_code $<TARGET_OBJECTS:old_driver_code>
+  COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/add-tail-jumps $<TARGET_OBJECTS:old_driver_code> old_driver.o old_exports.s)
+add_library(old_driver_double SHARED old_driver.o old_exports.s)
+set_target_properties(old_driver_double PROPERTIES LINKER_LANGUAGE CXX)
 set_target_properties(old_driver_double PROPERTIES OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY doubles/old)
 
 # As in a wheel, the profiler finds its own libcupti by an RPATH.

@@ -162,13 +162,11 @@ TEST_F(Hostile, AgentGivesUpOnAUsersSlowFilesWhileAnotherUserWaits) {
   make_app_with_a_fifo_for_debug_info();
   const Cgroup cgroup;
   Agent agent({"--cgroup", cgroup.path()});
-  // Both jobs fall due at once.
-  agent.process().signal(SIGSTOP);
   run(cgroup.entering(as_user(1000, {folder() + "/app"})));
+  wait_for_descendant(agent.process(), [](int pid) { return proc_file(pid, "wchan") == "wait_for_partner"; });
   run(cgroup.entering(as_user(1001, {public_copy(program("null_call"))})));
-  agent.process().signal(SIGCONT);
   const std::vector<Json> log = agent.incidents(2);
-  expect_offset_only(reported({log[0].at("pid").dump()}).at("threads").at(0), "ran out of time");
+  EXPECT_THAT(reported({log[0].at("pid").dump()}).at("threads").at(0).at("stack_cut"), HasSubstr("ran out of time"));
   EXPECT_TRUE(has_frames(reported({log[1].at("pid").dump()}).at("threads").at(0), {"notify", "main"}));
 }
 

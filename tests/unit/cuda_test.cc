@@ -88,6 +88,13 @@ TEST_F(Cuda, DestroyThatFailedOrHasNoResultDestroysNothing) {
   EXPECT_THAT(process().cuda.destroyed, IsEmpty());
 }
 
+TEST_F(Cuda, MakingWithNoResultMayHaveReusedADestroyedHandle) {
+  change(CudaVerb::make, stream);
+  change(CudaVerb::destroy, stream);
+  change(CudaVerb::make, {}, std::nullopt);
+  EXPECT_THAT(process().cuda.destroyed, IsEmpty());
+}
+
 TEST_F(Cuda, LastReleaseDestroysAPrimaryContextOnlyIfNoRetainWasMissed) {
   const CudaCall release{.verb = CudaVerb::release, .kind = CudaKind::context, .result = 0, .device = 1};
   change(CudaVerb::make, stream);

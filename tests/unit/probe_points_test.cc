@@ -57,6 +57,12 @@ TEST(ProbePoints, ResultIsReadAtTheJumpThatTestsIt) {
   }
 }
 
+TEST(ProbePoints, FailedCheckOfTheCanaryIsNoWayToReturn) {
+  // push rbx; call work; sub rdx, fs:0x28; je fine; call __stack_chk_fail; fine: pop rbx; ret
+  EXPECT_THAT(probe_points_of("53  e8 00 10 00 00  64 48 2b 14 25 28 00 00 00  74 05  e8 00 20 00 00  5b  c3"),
+              ElementsAre(Key(100), Key(115)));
+}
+
 TEST(ProbePoints, FunctionThatCanReturnUnseenIsProbedOnlyAtItsEntry) {
   // push rbx; test edi, edi; je refuse; call work; pop rbx; ret; refuse: mov eax, 1; pop rbx; ret
   const auto sites = probe_points_of("53  85 ff  74 07  e8 00 10 00 00  5b  c3  b8 01 00 00 00  5b  c3");

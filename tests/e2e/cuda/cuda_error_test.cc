@@ -126,10 +126,11 @@ TEST_F(CudaErrors, OnAnOldDriverTheErrorIsSeenWhenTheJobAsksForItsText) {
   EXPECT_EQ(error_of(python).at("call").at("call"), "cudaGetErrorString");
   EXPECT_EQ(python.incident().at("findings").at(0).at("confidence"), "likely");
   EXPECT_TRUE(has_frames(python.crashed_thread(), {"check", "read_loss"}));
-  EXPECT_THAT(python.err, says("newest first: cuMemcpyDtoHAsync, bad_store."));
+  EXPECT_THAT(python.err, says("newest first: cuMemcpyDtoHAsync, cuLaunchKernel."));
+  EXPECT_THAT(python.err, says("Gap: results and new handles are unknown"));
 
   const Traced blocking = trace(with_blocking_launches(error_job("reports_error_as_text")), {"--cuda", "uprobes"});
-  EXPECT_EQ(error_of(blocking).at("culprit").at("kernel"), "bad_store");
+  EXPECT_EQ(error_of(blocking).at("culprit").at("call"), "cuLaunchKernel");
 }
 
 TEST_F(CudaErrors, TableOfErrorTextsIsNoFailure) {
@@ -152,7 +153,7 @@ TEST_F(CudaErrors, DefaultAgentSeesTheErrorWithItsPythonStack) {
                               .at(0);
     EXPECT_EQ(incident.at("cuda_error").at("call").at("call"),
               driver.empty() ? "cuMemcpyDtoHAsync" : "cudaGetErrorString");
-    EXPECT_EQ(incident.at("cuda_error").at("device"), 0);
+    EXPECT_EQ(incident.at("cuda_error").at("device"), driver.empty() ? Json(0) : Json());
     EXPECT_TRUE(has_frames(incident.at("threads").at(0), {"read_loss", "<module>"}));
     EXPECT_THAT(incident.at("findings").dump(), HasSubstr("a launch that was not seen"));
   }

@@ -56,7 +56,10 @@ class CallApplier {
   // For a call that is announced as it happens, and so only once.
   void change_objects() {
     if (call_.verb == CudaVerb::initialize) return initialize();
-    // Were a destroy believed with no result, a handle whose next making was as little seen would look stale.
+    // A making with no result may have given out any old handle again, which must not then look stale.
+    const bool makes = call_.verb == CudaVerb::make || call_.verb == CudaVerb::retain || call_.verb == CudaVerb::import;
+    if (makes && !call_.result)
+      std::erase_if(cuda_.destroyed, [&](const CudaObject& object) { return object.kind == call_.kind; });
     if (call_.result != 0) return;
     switch (call_.verb) {
       case CudaVerb::make:
