@@ -146,6 +146,7 @@ __noinline int write_argument(__u64 lane, __u64 ids, __u64 time, __u64 object, _
                           (void*)read_user_word(read_user_word(object + PY_TYPE) + PY_TYPE_NAME));
   if (is_python_kind(object, PY_IS_TEXT)) {
     locate_text(&record->start, object, &python->layout, 1 << 28);
+    if (!record->start.width) locate_text_of_subclass(&record->start, object, &python->layout, 1 << 28);
     if (record->start.size > TEXT_START + TEXT_END) {
       record->end = record->start;
       record->end.address += record->start.size - TEXT_END;

@@ -98,6 +98,16 @@ static __always_inline void locate_text(struct tg_python_bytes* out, __u64 text,
   out->size = out->width * length;
 }
 
+// An instance of a subclass of str points to its characters, from where a plain one would have them.
+static __always_inline void locate_text_of_subclass(struct tg_python_bytes* out, __u64 text,
+                                                    const struct tg_python_layout* layout, __u64 longest) {
+  __u32 state = read_user_word(text + layout->text_state) >> (layout->width_bit & 31);
+  __u64 length = read_user_word(text + layout->header_growth + PY_SIZE);
+  out->width = length <= longest ? state & 7 : 0;
+  out->address = read_user_word(text + layout->wide_data);
+  out->size = out->width * length;
+}
+
 // `out` already has its instruction.
 static __always_inline void read_python_code(struct tg_python_frame* out, __u64 code,
                                              const struct tg_python_layout* layout) {

@@ -32,8 +32,8 @@ struct {
 static __always_inline struct task_struct___probed* probed_task(void) { return (void*)bpf_get_current_task(); }
 
 // The key of the perf uprobe that is running. The kernel points utask->vaddr at a struct whose first word is that
-// probe.
-static __always_inline __u64 key_of_perf_probe(void) {
+// probe. Inlined, its variables would take a caller past the 512 bytes that a chain of calls may have.
+__noinline long key_of_perf_probe(void) {
   struct trace_uprobe* probe = (void*)read_kernel_word(BPF_CORE_READ(probed_task(), utask, vaddr));
   if (!bpf_core_field_exists(probe->offset)) return 0;
   char bits[2 * TG_SERIAL_BITS] = {};

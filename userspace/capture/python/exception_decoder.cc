@@ -38,7 +38,8 @@ std::string text_of_arguments(std::string_view type, const std::vector<tg_python
     (each.is_path != 0 ? path : parts.emplace_back()) = text_of_value(each, memory);
   if (parts.empty()) return {};
   const auto is_text = [&](std::size_t index) { return arguments[index].start.width != 0; };
-  if (type == "KeyError" && parts.size() == 1 && is_text(0)) return "'" + parts[0] + "'";
+  // A subclass of str may have a repr of its own, as that of torch's DataLoader does.
+  if (type == "KeyError" && parts.size() == 1 && text_in(arguments[0].type) == "str") return "'" + parts[0] + "'";
   if (type == "CalledProcessError" && arguments[0].is_integer != 0) {
     const int status = arguments[0].integer;
     return status < 0 ? fmt::format("a command died with signal {}", -status)
