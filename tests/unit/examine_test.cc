@@ -191,7 +191,7 @@ TEST_F(Examining, ExportThatDecodesOnAnotherThreadEqualsOneThatDoesNot) {
   ASSERT_EQ(run_export({.files = {"long.tgpu"}, .output = "threaded.pftrace"}), 0);
 
   RecordingReader reader("long.tgpu");
-  PerfettoExport plain(OutputFile("plain.pftrace", user), false, {});
+  PerfettoExport plain(OutputFile("plain.pftrace", user), false);
   plain.begin_recording(reader.header());
   while (const std::optional<Event> event = reader.next()) plain.add(*event);
   plain.end_recording(reader.damage());

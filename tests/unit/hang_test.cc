@@ -58,6 +58,13 @@ class HungHost : public Scenario {
   Incident first() { return diagnose(timeline()).at(0); }
 };
 
+std::vector<Analysis> join(HungHost& one, HungHost& other) {
+  std::vector<Analysis> analyses{{&one.timeline(), incidents_in(one.timeline())},
+                                 {&other.timeline(), incidents_in(other.timeline())}};
+  diagnose(analyses, default_clock_error);
+  return analyses;
+}
+
 TEST(HangAcrossHosts, OneHostAloneSaysWhichRankItDidNotSee) {
   HungHost host({{0, HungHost::reduces}, {1, HungHost::reduces}}, LookReason::asked);
   const Finding finding = host.first().findings.at(0);
@@ -69,23 +76,19 @@ TEST(HangAcrossHosts, OneHostAloneSaysWhichRankItDidNotSee) {
 TEST(HangAcrossHosts, ChainIsFollowedToTheOtherHost) {
   HungHost waiting({{0, HungHost::reduces}, {1, HungHost::reduces}}, LookReason::asked);
   HungHost stuck({{2, HungHost::opens_a_fifo}}, LookReason::asked);
-  std::vector<Incident> of_waiting = waiting.incidents(), of_stuck = stuck.incidents();
-  const auto [home, hang] = join_hangs({{&waiting.timeline(), &of_waiting}, {&stuck.timeline(), &of_stuck}});
-  ASSERT_EQ(home, &stuck.timeline());
-  diagnose(*home, *hang, {});
-  EXPECT_THAT(hang->findings.at(0).summary, testing::ContainsRegex("^rank 2.* holds up ranks 0, 1: .*/data/shard"));
-  EXPECT_THAT(of_waiting, IsEmpty());
-  EXPECT_EQ(of_stuck.size(), 1U);
+  const std::vector<Analysis> joined = join(waiting, stuck);
+  ASSERT_EQ(joined[1].incidents.size(), 1U);
+  EXPECT_THAT(joined[1].incidents[0].findings.at(0).summary,
+              testing::ContainsRegex("^rank 2.* holds up ranks 0, 1: .*/data/shard"));
+  EXPECT_THAT(joined[0].incidents, IsEmpty());
+  EXPECT_TRUE(joined[0].shares_a_hang);
 }
 
 TEST(HangAcrossHosts, RankThatWorksOnAnotherHostMakesItNoHang) {
   HungHost waiting({{0, HungHost::reduces}, {1, HungHost::reduces}}, LookReason::asked);
   HungHost working({{2, HungHost::works}}, LookReason::asked);
-  std::vector<Incident> of_waiting = waiting.incidents(), of_working = working.incidents();
-  ASSERT_EQ(of_waiting.size(), 1U);
-  join_hangs({{&waiting.timeline(), &of_waiting}, {&working.timeline(), &of_working}});
-  EXPECT_THAT(of_waiting, IsEmpty());
-  EXPECT_THAT(of_working, IsEmpty());
+  ASSERT_EQ(waiting.incidents().size(), 1U);
+  for (const Analysis& each : join(waiting, working)) EXPECT_THAT(each.incidents, IsEmpty());
 }
 
 HungHost ending_job(HungHost::Doing last) {
@@ -136,19 +139,21 @@ TEST(EndOfAHang, RankThatLeftEarlyIsNamed) {
   EXPECT_THAT(diagnose(timeline).at(0).findings.at(0).summary, HasSubstr("but rank 2 has already ended"));
 }
 
-// Gives a `Standstill` one pulse a second of a job with one rank, and the looks that it asks for.
+// Gives a `Standstill` one reading a second of a job with one rank, and the looks that it asks for.
 class WatchedRank {
  public:
   void pass(int seconds, bool works) {
     for (int i = 0; i < seconds; i++) {
       now_ += 1s;
-      reading_ = {
-          .time = now_, .cpu_ns = reading_.cpu_ns + (works ? 1'000'000'000 : 0), .turns = reading_.turns + works};
+      reading_ = {.time = now_,
+                  .cpu_ns = reading_.cpu_ns + (works ? 1'000'000'000 : 0),
+                  .turns = reading_.turns + works,
+                  .nccl_calls = uses_nccl ? reading_.nccl_calls + works + (reading_.nccl_calls == 0) : 0};
       if (!standstill_.wants_look({{Pid{10}, reading_}}, now_, false)) continue;
       looks++;
       Look look = look_of(10, now_, {});
       look.threads[0].readings = {std::exchange(at_last_look_, reading_), reading_};
-      standstill_.take(std::make_shared<Sighting>(Sighting{now_, {{{Pid{10}, look}}}}), true, events_);
+      standstill_.take(std::make_shared<JobSample>(JobSample{now_, {{{Pid{10}, look}}}}), true, events_);
     }
   }
 
@@ -158,6 +163,7 @@ class WatchedRank {
   }
 
   int looks = 0;
+  bool uses_nccl = true;
 
  private:
   Time now_{100s};
@@ -171,6 +177,13 @@ TEST(Standstill, BusyJobIsLookedAtFourTimesInTheHangTimeAndNeverToldOf) {
   job.pass(3600, true);
   EXPECT_EQ(job.looks, 4 * 3600 / 300);
   EXPECT_EQ(job.count<Looked>(), 0);
+}
+
+TEST(Standstill, BusyJobWithNoCountOfCallsIsLookedAtThriceAMinute) {
+  WatchedRank job;
+  job.uses_nccl = false;
+  job.pass(600, true);
+  EXPECT_EQ(job.looks, 30);
 }
 
 TEST(Standstill, IsToldOfOnceWhenItIsDueAndOnceWhenItEnds) {

@@ -3,7 +3,7 @@
 #include "capture/last_words/decoder.h"
 #include "capture/last_words/type_name.h"
 #include "diagnose/diagnose.h"
-#include "diagnose/known/match.h"
+#include "diagnose/known_failures.h"
 #include "scenario.h"
 
 namespace tracegpu::test {
@@ -46,7 +46,9 @@ struct Abort {
     job.fault(1, 1, {.signal = SIGABRT, .code = SI_USER, .snapshot = {.moment = Moment::fault, .stack = stack}});
     if (limits) job.add(1, 1, *limits);
     job.end(1, SIGABRT);
-    const Incident incident = diagnose(job.timeline(), parse_known_failures(site, "site.toml")).at(0);
+    use_site_knowledge(parse_knowledge(site, "site.toml"));
+    const Incident incident = diagnose(job.timeline()).at(0);
+    use_site_knowledge({});
     Diagnosis diagnosis{.signature = incident.signature};
     for (const Finding& finding : incident.findings) {
       diagnosis.ids.push_back(finding.id + " " + std::string(confidence_name(finding.confidence)));
@@ -123,9 +125,9 @@ TEST(KnownFailures, MistakeIsRefusedWithItsLine) {
   };
   for (const auto& [text, refusal] : cases) {
     const std::string& file = text;
-    EXPECT_THAT([&] { parse_known_failures(file, "site.toml"); }, testing::ThrowsMessage<Error>(HasSubstr(refusal)));
+    EXPECT_THAT([&] { parse_knowledge(file, "site.toml"); }, testing::ThrowsMessage<Error>(HasSubstr(refusal)));
   }
-  EXPECT_EQ(parse_known_failures("\xef\xbb\xbf" + row + "text = 'x'\r\n", "site.toml").at(0).text.at(0), "x");
+  EXPECT_EQ(parse_knowledge("\xef\xbb\xbf" + row + "text = 'x'\r\n", "site.toml").failures.at(0).text.at(0), "x");
 }
 
 TEST(KnownFailures, PatternMatchesItsPartsInOrder) {

@@ -16,7 +16,7 @@
 #include "capture/pace.h"
 #include "examine/console.h"
 #include "examine/own_process.h"
-#include "examine/watch/lookout.h"
+#include "examine/watch/hang_watch.h"
 #include "stacks/sandbox.h"
 #include "version.h"
 
@@ -78,13 +78,13 @@ int run_agent(const AgentSettings& settings) {
     });
   });
   Jobs jobs(settings.window_size, settings.kills, ledger);
-  std::optional<Lookout> lookout;
+  std::optional<HangWatch> hang_watch;
   if (settings.hangs != Hangs::off)
-    lookout.emplace(collector, WatchOptions{settings.hang_after, settings.hangs == Hangs::all},
-                    [&](Pid pid) { return jobs.number_of_job(pid); });
+    hang_watch.emplace(collector, WatchOptions{settings.hang_after, settings.hangs == Hangs::all},
+                       [&](Pid pid) { return jobs.number_of_job(pid); });
 
   const auto take = [&](std::vector<Event> events, bool last) {
-    if (lookout) events = lookout->pass(std::move(events));
+    if (hang_watch) events = hang_watch->pass(std::move(events));
     metrics->count_events(events);
     jobs.take(std::move(events), collector.take_holds());
     for (DueJob& job : jobs.take_due(Clock::now(), last)) keeper.post(std::move(job));
@@ -106,7 +106,7 @@ int run_agent(const AgentSettings& settings) {
 
   while (!is_asked_to_stop(signals)) {
     collector.wait(signals.get(),
-                   std::min(jobs.next_due(), lookout ? lookout->next_due() : Time::max()) - Clock::now());
+                   std::min(jobs.next_due(), hang_watch ? hang_watch->next_due() : Time::max()) - Clock::now());
     const Time polled = Clock::now();
     take(collector.poll(), false);
     ledger.note_read_until(polled - reorder_delay);

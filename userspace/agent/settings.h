@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "capture/collector.h"
-#include "diagnose/known/table.h"
+#include "knowledge/knowledge.h"
 
 namespace tracegpu {
 
@@ -47,7 +47,6 @@ struct AgentSettings {
   Duration hang_after = std::chrono::minutes(5);
   bool snapshots = true;            // users may ask for those of their own processes
   std::string known_failures_file;  // empty for the default one
-  KnownFailures known_failures;     // its rows, which are read once all the settings are known
   std::uint64_t window_size = 32 << 20;
   CaptureOptions capture{.event_ring_size = 8 << 20, .failure_ring_size = 16 << 20};
 };

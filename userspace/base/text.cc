@@ -89,6 +89,12 @@ std::string valid_utf8(std::string_view bytes) {
 
 std::string printable(std::string_view bytes) { return escape(bytes, true); }
 
+std::string lower_case(std::string_view text) {
+  std::string lower(text);
+  std::ranges::transform(lower, lower.begin(), [](unsigned char c) { return std::tolower(c); });
+  return lower;
+}
+
 std::vector<std::string_view> split(std::string_view text, char separator) {
   std::vector<std::string_view> pieces;
   while (!text.empty()) {

@@ -20,6 +20,7 @@ std::string printable(std::string_view bytes);
 // At most `size` bytes of it, cut between characters, and then "..." if there was more.
 std::string shortened(std::string_view text, std::size_t size);
 
+std::string lower_case(std::string_view text);
 std::vector<std::string_view> split(std::string_view text, char separator);
 bool starts_with_any(std::string_view text, std::initializer_list<std::string_view> prefixes);
 std::string_view base_name(std::string_view path);

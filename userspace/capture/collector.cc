@@ -27,6 +27,7 @@
 #include "capture/proc_files.h"
 #include "capture/python/finder.h"
 #include "capture/snapshot/process_memory.h"
+#include "capture/spawned_ranks.h"
 #include "capture/task_scan.h"
 #include "capture/uprobes/checkpoints.h"
 #include "timeline/cuda/codes.h"
@@ -186,6 +187,7 @@ class Collector::Sources final : public DecoderListener {
     });
     note_unseen(unseen);
     cuda_.finish(events);
+    for (LookTarget& target : targets) target.nccl_calls = cuda_.nccl_calls(target.pid);
     return targets;
   }
 
@@ -354,8 +356,10 @@ class Collector::Sources final : public DecoderListener {
     if (const auto code = captured.unread_texts.empty() ? nullptr : code_.code_of(event.pid))
       add_unread_constants(std::get<AbortTexts>(event.what), captured.unread_texts, *code, inspector_);
     auto interpreter = python_.observe(captured);
+    auto rank = spawned_ranks_.observe(event);
     events.push_back(std::move(event));
     if (interpreter) events.push_back(std::move(*interpreter));
+    if (rank) events.push_back(std::move(*rank));
   }
 
   std::vector<Event> release(Time until) {
@@ -394,6 +398,7 @@ class Collector::Sources final : public DecoderListener {
   FileInspector inspector_;  // early, so that its children are forked while there is little to inherit
   CodeTracker code_{inspector_};
   TransferPairing pairing_;
+  SpawnedRanks spawned_ranks_;
   Features features_;
   KernelPrograms programs_;
   Uprobes uprobes_{programs_};
@@ -432,6 +437,7 @@ std::vector<Pid> Collector::traced() const { return sources_->code_.known(); }
 std::vector<LookTarget> Collector::look_targets(const std::vector<Pid>& pids, std::vector<Event>& events) {
   return sources_->look_targets(pids, events);
 }
+std::uint64_t Collector::nccl_calls(Pid pid) const { return sources_->cuda_.nccl_calls(pid); }
 bool Collector::traces_any() const { return sources_->programs_.traces_any(); }
 bool Collector::any_dying() const { return sources_->code_.any_dying(); }
 void Collector::hold_files_of_looks(const std::vector<Event>& events) {

@@ -52,6 +52,8 @@ class Collector {
   std::vector<Pid> traced() const;
   // What a `Looker` needs of these processes, as they stand now. Adds to `events` the last CUDA calls of each thread.
   std::vector<LookTarget> look_targets(const std::vector<Pid>& pids, std::vector<Event>& events);
+  // As a `Reading` has them. They are up to a second old.
+  std::uint64_t nccl_calls(Pid pid) const;
 
   bool traces_any() const;
   bool any_dying() const;

@@ -9,22 +9,26 @@ namespace {
 
 using Environment = std::vector<std::string_view>;
 
-std::optional<int> count_in(const Environment& environment, std::initializer_list<std::string_view> names) {
+using Names = std::vector<std::string>;
+
+std::string_view first_set(const Environment& environment, const Names& names) {
+  for (const std::string& name : names) {
+    if (const std::string_view value = variable(environment, {name + "="}); !value.empty()) return value;
+  }
+  return {};
+}
+
+std::optional<int> count_in(const Environment& environment, const Names& names) {
   constexpr int largest = 1 << 24;
-  const auto number = parse_integer<int>(variable(environment, names));
+  const auto number = parse_integer<int>(first_set(environment, names));
   return number >= 0 && number <= largest ? number : std::nullopt;
 }
 
-// It starts ranks, so whatever rank it was given is that of its node.
 bool is_launcher(const Program& program) {
-  static const auto names = split(
-      "torchrun torch.distributed.run torch.distributed.launch deepspeed deepspeed.launcher.launch accelerate mpirun "
-      "mpiexec mpiexec.hydra hydra_pmi_proxy orted prted srun raylet",
-      ' ');
   // The name follows at most the interpreter and a few options, such as "-u -m".
   for (std::size_t i = 0; i < program.arguments.size() && i < 4; i++) {
     const std::string& word = program.arguments[i];
-    if (std::ranges::count(names, base_name(word)) > 0) return true;
+    if (is_known_as(Role::launcher, base_name(word))) return true;
     if (i > 0 && !word.starts_with('-')) break;
   }
   return false;
@@ -41,20 +45,16 @@ bool is_outside_any_step(const Environment& environment) {
          variable(environment, {"SLURM_STEP_ID=", "SLURM_STEPID="}).empty();
 }
 
-std::pair<std::optional<int>, std::string_view> rank_and_source(const Program& program,
-                                                                const Environment& environment) {
-  if (is_launcher(program)) return {};
-  if (!variable(environment, {"RANK="}).empty()) {
-    const bool elastic = !variable(environment, {"TORCHELASTIC_RESTART_COUNT="}).empty();
-    return {count_in(environment, {"RANK="}), elastic ? "torchrun" : plain_rank_source};
+// Null if nothing has given it a rank.
+const RankVariables* variables_in(const Environment& environment) {
+  static const RankVariables slurm{.source = "slurm", .rank = {"SLURM_PROCID"}, .world_size = {"SLURM_STEP_NUM_TASKS"}};
+  static const RankVariables lightning{.source = std::string(lightning_source), .world_size = {"WORLD_SIZE"}};
+  for (const RankVariables& row : knowledge().ranks) {
+    if (!first_set(environment, row.rank).empty() && (row.needs.empty() || !first_set(environment, row.needs).empty()))
+      return &row;
   }
-  if (const auto rank = count_in(environment, {"OMPI_COMM_WORLD_RANK=", "MV2_COMM_WORLD_RANK=", "PMI_RANK="}))
-    return {rank, "mpi"};
-  const bool has_step = is_started_by_slurm(environment) && !is_outside_any_step(environment);
-  if (!has_step && count_in(environment, {"LOCAL_RANK="}) && count_in(environment, {"NODE_RANK="}))
-    return {std::nullopt, lightning_source};
-  if (!has_step) return {};
-  return {count_in(environment, {"SLURM_PROCID="}), "slurm"};
+  if (is_started_by_slurm(environment) && !is_outside_any_step(environment)) return &slurm;
+  return count_in(environment, {"LOCAL_RANK"}) && count_in(environment, {"NODE_RANK"}) ? &lightning : nullptr;
 }
 
 }  // namespace
@@ -72,24 +72,21 @@ std::string_view variable(const Environment& environment, std::initializer_list<
 }
 
 void read_placing(Program& program, const Environment& environment) {
-  const auto [rank, source] = rank_and_source(program, environment);
-  program.rank = rank;
   Placing& placing = program.placing;
-  placing.source = source;
   placing.under_slurm = is_started_by_slurm(environment);
-  if (source == lightning_source) {
-    placing.local_rank = count_in(environment, {"LOCAL_RANK="});
-    placing.node_rank = count_in(environment, {"NODE_RANK="});
+  if (const RankVariables* given = is_launcher(program) ? nullptr : variables_in(environment)) {
+    program.rank = count_in(environment, given->rank);
+    placing.source = given->source;
+    placing.world_size = count_in(environment, given->world_size);
+    placing.port = count_in(environment, given->port);
   }
-  if (source == "mpi") {
-    placing.world_size = count_in(environment, {"OMPI_COMM_WORLD_SIZE=", "MV2_COMM_WORLD_SIZE=", "PMI_SIZE="});
-  } else if (!source.empty()) {
-    placing.world_size = count_in(environment, {source == "slurm" ? "SLURM_STEP_NUM_TASKS=" : "WORLD_SIZE="});
+  if (placing.source == lightning_source) {
+    placing.local_rank = count_in(environment, {"LOCAL_RANK"});
+    placing.node_rank = count_in(environment, {"NODE_RANK"});
   }
-  if (source == "torchrun") placing.port = count_in(environment, {"MASTER_PORT="});
-  program.job_id = valid_utf8(
-      variable(environment, {"TORCHELASTIC_RUN_ID=", "OMPI_MCA_ess_base_jobid=", "PMIX_NAMESPACE=", "SLURM_JOB_ID="})
-          .substr(0, 128));
+  std::string_view id;
+  for (const RankVariables& row : knowledge().ranks) id = id.empty() ? first_set(environment, row.job_id) : id;
+  program.job_id = valid_utf8((id.empty() ? variable(environment, {"SLURM_JOB_ID="}) : id).substr(0, 128));
   program.slurm_job = valid_utf8(variable(environment, {"SLURM_JOB_ID="}).substr(0, 32));
 }
 

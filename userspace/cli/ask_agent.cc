@@ -66,9 +66,8 @@ int run_snapshot_through_agent(const TraceOptions& options, const std::string& s
     throw Error(ExitStatus::failed, "cannot write the recording: " + reason());
   if (saved) saved->commit();
   const std::string path = fmt::format("/proc/self/fd/{}", copy.get());
-  if (exports) run_export({.files = {path}, .output = options.output, .known_failures = options.known_failures});
-  const int status =
-      run_report({.files = {path}, .json = options.json, .all = options.all, .known_failures = options.known_failures});
+  if (exports) run_export({.files = {path}, .output = options.output});
+  const int status = run_report({.files = {path}, .json = options.json, .all = options.all});
   if (!options.output.empty()) say("saved " + options.output);
   return status;
 }

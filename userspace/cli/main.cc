@@ -92,7 +92,7 @@ std::string refuse_empty(const std::string& path) { return path.empty() ? "the p
 
 void add_known_failures(CLI::App& app, std::string& path) {
   app.add_option("--known-failures", path,
-                 fmt::format("This site's known failures (default {})", default_known_failures))
+                 fmt::format("This site's known failures, frameworks and launchers (default {})", default_site_file))
       ->type_name("FILE")
       ->check(refuse_empty);
 }
@@ -300,12 +300,12 @@ int run(std::vector<std::string> arguments) {
     report.json = report.json || trace.json;
     report.all = report.all || trace.all;
     if (report.json && !report.html.empty()) misused("choose one of --json and --html");
-    report.known_failures = read_known_failures(known_failures);
+    use_site_knowledge(read_site_knowledge(known_failures));
     report.files = find_recordings(report.files, list.query);
     return run_report(report);
   }
   if (export_command->parsed()) {
-    to_export.known_failures = read_known_failures(known_failures);
+    use_site_knowledge(read_site_knowledge(known_failures));
     to_export.files = find_recordings(to_export.files, list.query);
     return run_export(to_export);
   }
@@ -313,7 +313,7 @@ int run(std::vector<std::string> arguments) {
     // Ignoring a --cgroup here would turn a narrow watch into one of the whole host.
     if (launches || !app.parse_order().empty()) misused("the agent's options go after the word agent");
     AgentSettings settings = agent.settings();
-    settings.known_failures = read_known_failures(settings.known_failures_file);
+    use_site_knowledge(read_site_knowledge(settings.known_failures_file));
     return run_agent(settings);
   }
   if (list_command->parsed()) return run_list({list.query, list.json || trace.json, list.all || trace.all});
@@ -321,14 +321,14 @@ int run(std::vector<std::string> arguments) {
   if (doctor_command->parsed()) return run_doctor(trace.capture);
   if (snapshot_command->parsed()) {
     if (launches) misused("snapshot looks at a job that is running already; to launch one, use --hang-after");
-    trace.known_failures = read_known_failures(known_failures);
+    use_site_knowledge(read_site_knowledge(known_failures));
     return run_snapshot(trace, list.query.store);
   }
   if (launches && trace.command.empty()) misused("no command follows --");
   const int targets = static_cast<int>(launches) + static_cast<int>(!trace.pids.empty()) +
                       static_cast<int>(!trace.capture.cgroup.empty());
   if (targets != 1) misused("name one thing to trace: -p PID, --cgroup PATH or -- COMMAND");
-  trace.known_failures = read_known_failures(known_failures);
+  use_site_knowledge(read_site_knowledge(known_failures));
   return run_trace(trace);
 }
 

@@ -9,19 +9,8 @@ namespace tracegpu {
 namespace {
 
 bool is_abort_machinery(const Frame& frame) {
-  // ^ and $ mark the ends of a name. Those that start with _R are Rust's, which are not demangled.
-  static const std::vector<std::string_view> functions = split(
-      "^__ ^_Unwind_ ^abort$ ^raise$ ^gsignal$ ^pthread_kill$ ^operator_new ^_start$ ^rust_ ^core:: ^alloc:: "
-      "^rt_error$ "
-      "^_R*3std ^_R*4core ^_R*5alloc ^_R*___rustc ^google::LogMessage ^absl::*log_internal ^absl::*logging_internal "
-      "::LogMessageFatal ^c10::detail::torch ^c10::Throw ^llvm::report_ ^QMessageLogger ^qt_message ^qAbort$",
-      ' ');
-  if (frame.kind != FrameKind::native) return frame.kind == FrameKind::interpreter || frame.file.empty();
-  std::string name = "^" + frame.function + "$";
-  std::ranges::replace(name, ' ', '_');
-  return is_runtime(frame) || frame.module.starts_with("libgcc_s") || frame.module.starts_with("python") ||
-         frame.module.starts_with("libpython") || matches_pattern(frame.file, "library/*/src/") ||
-         std::ranges::any_of(functions, [&](std::string_view pattern) { return matches_pattern(name, pattern); });
+  if (frame.kind == FrameKind::python) return frame.file.empty();
+  return is_runtime(frame) || frame.is(Role::interpreter) || frame.is(Role::abort_machinery);
 }
 
 const char* how_it_began(const std::optional<LastWords>& words, const std::vector<Frame>& frames) {
@@ -64,14 +53,7 @@ std::string sentence_about(const LastWords& words) {
 }
 
 bool tells_of_heap_damage(const LastWords& words) {
-  static const std::vector<std::string_view> patterns = split(
-      "^malloc()|^free()|^realloc()|^munmap_chunk()|^mremap_chunk()|^malloc_consolidate()|^tcache_thread_shutdown()|"
-      "^corrupted |^double free|^invalid fastbin|malloc assertion failure|malloc.c:*: sysmalloc: |malloc.c:*: "
-      "_int_|error: malloc.c:",
-      '|');
-  return words.source == WordsSource::glibc && std::ranges::any_of(patterns, [&](std::string_view pattern) {
-           return matches_pattern("^" + words.text, pattern);
-         });
+  return words.source == WordsSource::glibc && is_known_as(Role::heap_damage, words.text);
 }
 
 std::string callers_of_abort(const Case& it) {
@@ -91,7 +73,7 @@ std::string callers_of_abort(const Case& it) {
 }
 
 std::string library_being_loaded(const Case& it) {
-  const auto linker = std::ranges::find_if(it.frames, [](const Frame& f) { return f.module.starts_with("ld-"); });
+  const auto linker = std::ranges::find_if(it.frames, [](const Frame& frame) { return frame.is(Role::linker); });
   if (linker == it.frames.begin() || linker == it.frames.end() || is_runtime(linker[-1])) return {};
   // The dynamic linker calls into a library to unload it, too.
   const bool unloads = std::any_of(linker, it.frames.end(), [](const Frame& frame) {
@@ -142,7 +124,9 @@ Finding finding_of(const Case& it, const KnownMatch& match) {
                   .evidence = surroundings_of(it, match.words),
                   .advice = row.fix,
                   .explains = {"last-words", "heap-corruption", "failed-exit"},
-                  .symptom = row.symptom};
+                  .symptom = row.symptom,
+                  .blame = row.blame,
+                  .action = row.action};
   if (match.words) finding.evidence.insert(finding.evidence.begin(), sentence_about(*match.words));
   const MemoryRequest* request = last_request(it);
   if (row.short_of == Resource::memory && request != nullptr) {

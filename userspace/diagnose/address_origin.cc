@@ -20,7 +20,7 @@ bool shares_the_site(const IncidentView& view, Address pointer) {
 // glibc's copying routines are local symbols, so they have no name without its debug info.
 bool may_be_copying(const IncidentView& view) {
   const Stack* stack = view.threads.empty() ? nullptr : view.threads[0].stack;
-  if (stack == nullptr || stack->frames.empty() || !stack->frames[0].module.starts_with("libc")) return false;
+  if (stack == nullptr || stack->frames.empty() || !stack->frames[0].is(Role::c_library)) return false;
   const Frame& frame = stack->frames[0];
   const auto has = [&](std::string_view word) { return frame.function.find(word) != std::string::npos; };
   return is_runtime(frame) && (frame.function.empty() || has("memmove") || has("memcpy") || has("memset"));

@@ -9,44 +9,12 @@
 namespace tracegpu {
 namespace {
 
-// A thread with no Python frames has none of its native ones marked as the interpreter's.
-bool is_interpreters(const Frame& frame) {
-  return frame.kind == FrameKind::interpreter || frame.module.starts_with("python") ||
-         frame.module.starts_with("libpython");
-}
-
-bool is_foreign_function_layer(const Frame& frame) {
-  return starts_with_any(frame.module, {"libffi", "_ctypes.", "_cffi_backend."});
-}
-
-bool needs_no_gil(std::string_view function) {
-  return starts_with_any(function, {"PyEval_Restore",
-                                    "PyEval_Acquire",
-                                    "PyEval_Save",
-                                    "PyEval_Release",
-                                    "PyGILState_",
-                                    "PyThread_",
-                                    "_PyThread",
-                                    "PyThreadState_New",
-                                    "PyThreadState_Delete",
-                                    "PyMem_Raw",
-                                    "Py_Initialize",
-                                    "Py_Finalize",
-                                    "Py_Is",
-                                    "_Py_Is",
-                                    "Py_AddPending",
-                                    "Py_BytesMain",
-                                    "Py_Main",
-                                    "Py_RunMain",
-                                    "PyOS_",
-                                    "Py_FatalError",
-                                    "_Py_FatalError",
-                                    "Py_Exit"});
-}
+bool is_interpreters(const Frame& frame) { return frame.is(Role::interpreter); }
+bool is_foreign_function_layer(const Frame& frame) { return frame.is(Role::foreign_call); }
 
 // `frames` are those outside the called function. Without libc's debug info, only its exports have names.
 std::optional<Hook> hook_under(std::span<const Frame> frames) {
-  const bool by_linker = frames[0].module.starts_with("ld-");
+  const bool by_linker = frames[0].is(Role::linker);
   for (const Frame& frame : frames) {
     if (!is_runtime(frame)) break;
     if (frame.function == "exit" || frame.function == "__run_exit_handlers") return Hook::exit_handler;
@@ -95,10 +63,10 @@ std::optional<CallIntoPython> call_into_python(const Stack& stack) {
   const auto caller = std::find_if_not(entered, frames.end(), is_interpreters);
   if (caller == entered || caller == frames.end() || caller->kind != FrameKind::native) return std::nullopt;
   const Frame& function = *std::prev(caller);
-  if (!starts_with_any(function.function, {"Py", "_Py"}) || needs_no_gil(function.function)) return std::nullopt;
+  if (!starts_with_any(function.function, {"Py", "_Py"}) || function.is(Role::needs_no_gil)) return std::nullopt;
   // A built-in function that the extension has called may release the GIL by itself.
   if (std::any_of(entered, caller,
-                  [](const Frame& frame) { return needs_no_gil(frame.function) && !frame.function.ends_with("Func"); }))
+                  [](const Frame& frame) { return frame.is(Role::needs_no_gil) && !frame.function.ends_with("Func"); }))
     return std::nullopt;
   const auto named = std::find_if(caller, frames.end(), [&](const Frame& frame) {
     return frame.module != caller->module || (!frame.inlined && !frame.function.starts_with("pybind11::"));
@@ -119,9 +87,7 @@ std::optional<HookCall> hook_in(std::span<const Frame> frames) {
   for (std::size_t at = 0; at + 1 < frames.size(); at++) {
     if (frames[at].kind == FrameKind::python) break;
     // A destructor of the standard library's is still the program's, if the compiler put it into the program.
-    const auto in_c_library = [](const Frame& frame) {
-      return starts_with_any(frame.module, {"libc.so", "libc-2.", "ld-"});
-    };
+    const auto in_c_library = [](const Frame& frame) { return frame.is(Role::c_library) || frame.is(Role::linker); };
     if (in_c_library(frames[at]) || !in_c_library(frames[at + 1])) continue;
     if (const auto hook = hook_under(frames.subspan(at + 1))) return HookCall{*hook, &frames[at]};
   }

@@ -5,6 +5,7 @@
 #include "diagnose/exception_evidence.h"
 #include "diagnose/rule_list.h"
 #include "diagnose/signature.h"
+#include "phrases/threads.h"
 
 namespace tracegpu {
 namespace {
@@ -46,7 +47,7 @@ std::vector<Finding> findings_for(const Case& it) {
   std::vector<Finding> findings;
   for (const auto rule : all_rules) {
     Verdict verdict = rule(it);
-    // An innocent party must not be named beside the cause that explains it.
+    // An innocent member must not be named beside the cause that explains it.
     const auto explains = [&](const Finding& cause) {
       return cause.confidence != Confidence::possible && std::ranges::count(cause.explains, verdict->id) > 0;
     };
@@ -59,8 +60,8 @@ std::vector<Finding> findings_for(const Case& it) {
 
 }  // namespace
 
-void diagnose(const Timeline& timeline, Incident& incident, const KnownFailures& site) {
-  const Case it(timeline, incident, site);
+void diagnose(const Timeline& timeline, Incident& incident) {
+  const Case it(timeline, incident);
   incident.findings = findings_for(it);
   if (!incident.findings.empty() && incident.is<Crash>() && !it.ended_from_outside())
     say_where(it, incident.findings[0]);
@@ -75,13 +76,32 @@ void diagnose(const Timeline& timeline, Incident& incident, const KnownFailures&
       incident.circumstances.push_back(std::move(sentence));
     }
   }
+  if (const Process* survivor = incident.survivor) {
+    const std::string sentence =
+        fmt::format("The job survived this: {} went on, and exited with status 0.", process_name(*survivor));
+    if (incident.findings.empty()) incident.circumstances.push_back(sentence);
+    if (!incident.findings.empty()) incident.findings[0].evidence.emplace_back(sentence);
+  }
   incident.signature = signature_of(it);
 }
 
-std::vector<Incident> diagnose(const Timeline& timeline, const KnownFailures& site) {
-  std::vector<Incident> incidents = find_incidents(timeline);
-  for (Incident& incident : incidents) diagnose(timeline, incident, site);
+std::vector<Incident> incidents_in(const Timeline& timeline) {
+  std::vector<Analysis> alone{{&timeline, find_incidents(timeline)}};
+  join_hosts(alone, default_clock_error);
+  return std::move(alone[0].incidents);
+}
+
+std::vector<Incident> diagnose(const Timeline& timeline) {
+  std::vector<Incident> incidents = incidents_in(timeline);
+  for (Incident& incident : incidents) diagnose(timeline, incident);
   return incidents;
+}
+
+void diagnose(std::vector<Analysis>& analyses, Duration clock_error) {
+  join_hosts(analyses, clock_error);
+  for (Analysis& analysis : analyses) {
+    for (Incident& incident : analysis.incidents) diagnose(*analysis.timeline, incident);
+  }
 }
 
 }  // namespace tracegpu

@@ -90,10 +90,11 @@ std::vector<std::string> earlier_troubles(const Case& it) {
                                     describe(logged->chain[0]), in_place(logged->chain[0].traceback.frames)));
   }
   const Process* last_child = nullptr;
-  for (const auto& [key, child] : it.timeline.processes()) {
-    if (child.parent != it.process.pid() || !child.exit || !ended_badly(child)) continue;
+  for (const Process* each : it.timeline.children_of(it.process)) {
+    const Process& child = *each;
+    if (!child.exit || !ended_badly(child)) continue;
     const Duration before = it.incident.time - child.exit->time;
-    if (before >= 0s && before < 2s && (last_child == nullptr || last_child->key.started < key.started))
+    if (before >= 0s && before < 2s && (last_child == nullptr || last_child->key.started < child.key.started))
       last_child = &child;
   }
   if (last_child != nullptr && last_child->exit) {

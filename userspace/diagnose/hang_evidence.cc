@@ -2,6 +2,9 @@
 
 #include <set>
 
+#include <fmt/format.h>
+#include "base/text.h"
+#include "incidents/waits/frames.h"
 #include "incidents/waits/motion.h"
 #include "timeline/signals.h"
 
@@ -11,8 +14,8 @@ namespace {
 // The place on the chain of the rank that others wait for.
 std::optional<std::size_t> awaited_rank(const Hang& hang) {
   for (std::size_t i = 1; i < hang.chain.steps.size(); i++) {
-    if (hang.step(i - 1).needs_all && hang.graph->party_of(hang.chain.steps[i - 1]) != nullptr &&
-        hang.graph->party_of(hang.chain.steps[i]) != nullptr)
+    if (hang.step(i - 1).needs_all && hang.graph->rank_of(hang.chain.steps[i - 1]) != nullptr &&
+        hang.graph->rank_of(hang.chain.steps[i]) != nullptr)
       return i;
   }
   return std::nullopt;
@@ -27,15 +30,42 @@ std::string exception_words(const HandledException& exception) {
 void add_other_ranks(const Case& it, const std::set<std::size_t>& told, Finding& finding) {
   constexpr std::size_t most_groups = 3;
   const WaitGraph& graph = *hang_of(it).graph;
-  std::map<std::string, std::vector<std::size_t>> groups;
-  for (const Party& party : graph.parties) {
-    const Waiter& waiter = graph.waiters[party.speaker()];
-    if (!told.contains(party.speaker())) groups[waiter.doing + whereabouts_of(waiter)].push_back(party.speaker());
-  }
   std::size_t shown = 0;
-  for (const auto& [words, alike] : groups) {
-    if (shown++ < most_groups) finding.evidence.push_back(evidence_on(it, alike));
+  for (std::vector<std::size_t> alike : graph.companies) {
+    std::erase_if(alike, [&](std::size_t i) { return told.contains(i); });
+    if (!alike.empty() && shown++ < most_groups) finding.evidence.push_back(evidence_on(it, alike));
   }
+}
+
+// Where all the ranks stand on one line of the user's, such as `trainer.fit()`, only a library's frames tell them
+// apart.
+void add_parting(const Hang& hang, Finding& finding) {
+  constexpr std::size_t most_frames = 6;
+  const auto rank = awaited_rank(hang);
+  if (!rank) return;
+  const Waiter &late = hang.step(*rank), &waiting = hang.step(*rank - 1);
+  if (hash_of(users_frames(*late.stack)) != hash_of(users_frames(*waiting.stack))) return;
+  std::array ways{frames_to_collective(*late.stack), frames_to_collective(*waiting.stack)};
+  const Frame* fork = nullptr;
+  while (!ways[0].empty() && !ways[1].empty() && ways[0].back()->function == ways[1].back()->function) {
+    fork = ways[0].back();
+    const bool parts = fork->line != ways[1].back()->line;
+    for (auto& way : ways) way.pop_back();
+    if (parts) break;
+  }
+  if (ways[0].empty() && ways[1].empty()) return;
+  std::string text = fmt::format("They stand on the same line of yours, and part in {}.",
+                                 fork != nullptr ? short_name(*fork) : "the library");
+  for (std::size_t side = 0; side < 2; side++) {
+    std::vector<std::string> names;
+    for (const Frame* frame : std::span(ways[side]).first(std::min(ways[side].size(), most_frames)))
+      names.push_back(short_name(*frame));
+    if (ways[side].size() > most_frames) names.push_back(describe(*ways[side].back()));
+    if (!names.empty())
+      text += fmt::format(" {} is in {}.", capitalized(name_of(*hang.graph, hang.chain.steps[*rank - side])),
+                          fmt::join(names, ", under "));
+  }
+  finding.evidence.emplace_back(std::move(text));
 }
 
 }  // namespace
@@ -47,10 +77,10 @@ std::string who_holds_up(const Hang& hang) {
   if (!rank) return {};
   const WaitGraph& graph = *hang.graph;
   std::vector<std::size_t> waiting;
-  for (const Party& party : graph.parties) {
-    const Waiter& waiter = graph.waiters[party.speaker()];
-    if (party.in_collective && std::ranges::count(waiter.on, hang.chain.steps[*rank]) > 0)
-      waiting.push_back(party.speaker());
+  for (const RankThreads& member : graph.ranks) {
+    const Waiter& waiter = graph.waiters[member.waiter()];
+    if (member.in_collective && std::ranges::count(waiter.on, hang.chain.steps[*rank]) > 0)
+      waiting.push_back(member.waiter());
   }
   return fmt::format("{} holds up {}: ", name_of(graph, hang.chain.steps[*rank]), names_of(graph, waiting));
 }
@@ -59,7 +89,7 @@ std::string end_of_chain(const Hang& hang) {
   const auto rank = awaited_rank(hang);
   const bool is_that_rank = rank && hang.chain.steps[*rank] == hang.origin();
   return fmt::format("{}{} {}", who_holds_up(hang), is_that_rank ? "it" : name_of(*hang.graph, hang.origin()),
-                     hang.end().doing);
+                     doing_of(*hang.graph, hang.end()));
 }
 
 std::string how_it_ended(const LostWorker& worker) {
@@ -72,8 +102,7 @@ Evidence evidence_on(const Case& it, const std::vector<std::size_t>& alike, std:
   const WaitGraph& graph = *hang_of(it).graph;
   const Waiter& waiter = graph.waiters[alike.front()];
   std::string sentence =
-      fmt::format("{} {}, {}.", capitalized(names_of(graph, alike)),
-                  alike.size() > 1 ? in_plural(waiter.doing) : waiter.doing, whereabouts_of(waiter, depth));
+      fmt::format("{}, {}.", capitalized(who_does_what(graph, alike)), whereabouts_of(waiter, depth));
   if (waiter.thread->exception && waiter.obstacle != Obstacle::polls)
     sentence += exception_words(*waiter.thread->exception);
   for (const std::string& task : whereabouts_of_tasks(waiter)) sentence += fmt::format(" A task waits {}.", task);
@@ -83,6 +112,7 @@ Evidence evidence_on(const Case& it, const std::vector<std::size_t>& alike, std:
 
 Finding finding_on_chain(const Case& it, std::string id, std::string summary, std::string advice) {
   const Hang& hang = hang_of(it);
+  constexpr std::size_t most_steps = 5;
   const auto& steps = hang.chain.steps;
   const bool guessed = hang.chain.weakest == Link::guessed;
   Finding finding{.id = std::move(id),
@@ -92,17 +122,28 @@ Finding finding_on_chain(const Case& it, std::string id, std::string summary, st
                   .outranks_symptoms = true};
   std::set<std::size_t> told;
   for (std::size_t i = 0; i < steps.size(); i++) {
-    const std::vector<std::size_t> alike = company_of(*hang.graph, steps[i]);
     if (told.contains(steps[i])) continue;
+    // A long chain is told by its two ends.
+    if (i >= most_steps && i + most_steps < steps.size()) {
+      told.insert(steps[i]);
+      if (i == most_steps)
+        finding.evidence.emplace_back(
+            fmt::format("The chain goes on through {}.", count_of(steps.size() - 2 * most_steps, "more thread")));
+      continue;
+    }
+    const std::vector<std::size_t> alike = hang.graph->company_of(steps[i]);
     told.insert(alike.begin(), alike.end());
     Evidence evidence = evidence_on(it, alike, steps[i] == hang.origin() ? 3 : 2);
     const Waiter& step = hang.step(i);
     if (i + 1 < steps.size() && step.link == Link::guessed)
-      evidence.text += step.on_gpu ? " The GPU may be waiting in a collective."
-                                   : " Nothing records who is to end that wait, so the next step is a guess.";
-    if (i + 1 == steps.size() && !step.detail.empty()) evidence.text += " " + step.detail;
+      evidence.text += step.queued
+                           ? " Their communicators are older than the trace, so these may not be calls of the same one."
+                       : step.on_gpu ? " The GPU may be waiting in a collective."
+                                     : " Nothing records who is to end that wait, so the next step is a guess.";
+    if (i + 1 == steps.size()) evidence.text += remarks_on(*hang.graph, step);
     finding.evidence.push_back(std::move(evidence));
   }
+  add_parting(hang, finding);
   add_other_ranks(it, told, finding);
   if (!hang.end().look->gap.empty())
     finding.evidence.emplace_back(
@@ -113,8 +154,11 @@ Finding finding_on_chain(const Case& it, std::string id, std::string summary, st
           ? fmt::format(
                 "The wait had lasted at least {} when it was seen. Then it timed out, in a rank that was only waiting.",
                 time)
-          : fmt::format("There had been no progress for at least {}.", time));
-  if (hang.cut_short && !hang.chain.cycle_from && hang.end().obstacle < Obstacle::leaked_descriptor) {
+      : hang.start_is_known()
+          ? fmt::format("There had been no progress for at least {}.", time)
+          : fmt::format("There was no progress in the {} that the snapshot took, which cannot show when this began.",
+                        time));
+  if (hang.cut_short && !hang.chain.cycle_from && !is_conclusive(hang.end().obstacle)) {
     finding.confidence = Confidence::possible;
     finding.evidence.emplace_back("The job was ended within a minute of that, so the wait might have ended by itself.");
   }

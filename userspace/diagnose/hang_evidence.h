@@ -2,7 +2,7 @@
 #pragma once
 
 #include "diagnose/rule.h"
-#include "incidents/waits/words.h"
+#include "phrases/waits.h"
 
 namespace tracegpu {
 

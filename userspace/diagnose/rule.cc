@@ -4,13 +4,12 @@
 
 namespace tracegpu {
 
-Case::Case(const Timeline& of_timeline, const Incident& of_incident, const KnownFailures& site_failures)
-    : IncidentView(of_timeline, of_incident) {
+Case::Case(const Timeline& of_timeline, const Incident& of_incident) : IncidentView(of_timeline, of_incident) {
   if (incident.fault() != nullptr && incident.fault()->code > 0) fault = incident.fault();
   if (fault != nullptr && (fault->signal == SIGSEGV || fault->signal == SIGBUS)) address = fault->address;
   if (!threads.empty() && threads[0].crashed && threads[0].stack != nullptr) frames = threads[0].stack->frames;
   origin = origin_of_address(*this);
-  if (!ended_from_outside()) known = find_known_failure(*this, aborted(), site_failures);
+  if (!ended_from_outside()) known = find_known_failure(*this, aborted());
 }
 
 bool Case::aborted() const {

@@ -10,7 +10,7 @@
 #include "base/arch/page.h"
 #include "base/text.h"
 #include "diagnose/address_origin.h"
-#include "diagnose/known/match.h"
+#include "diagnose/known_failures.h"
 #include "incidents/incident_view.h"
 
 namespace tracegpu {
@@ -19,7 +19,7 @@ using namespace std::chrono_literals;
 
 // One incident, with what most rules ask about it.
 struct Case : IncidentView {
-  Case(const Timeline& of_timeline, const Incident& of_incident, const KnownFailures& site_failures = {});
+  Case(const Timeline& of_timeline, const Incident& of_incident);
 
   const Fault* fault = nullptr;     // the CPU's; null for a signal that was sent
   std::optional<Address> address;   // of a SIGSEGV or a SIGBUS

@@ -2,14 +2,10 @@
 
 #include "timeline/signals.h"
 
+#include "incidents/job/job.h"
+
 namespace tracegpu {
 namespace {
-
-bool is_one_of(std::string_view name, std::string_view names) {
-  return std::ranges::count(split(names, ' '), name) > 0;
-}
-
-bool is_shell(std::string_view name) { return is_one_of(name, "bash sh dash zsh fish ksh tcsh csh"); }
 
 std::optional<Account> kernels_motive(const SignalStep& first) {
   const Signal& signal = *first.signal;
@@ -34,7 +30,7 @@ std::optional<Account> kernels_motive(const SignalStep& first) {
     return Account{"it wrote to a pipe or a socket whose reader had gone, and the kernel sent SIGPIPE",
                    "find out why the reader ended. To survive that, ignore SIGPIPE and handle EPIPE."};
   }
-  if (signal.number == SIGALRM && first.receiver->name != "timeout" && sender_of(signal) == nullptr)
+  if (signal.number == SIGALRM && !plays(*first.receiver, Role::timer) && sender_of(signal) == nullptr)
     return Account{"a timer ran out and sent SIGALRM, for which it had no handler",
                    "find who calls alarm or setitimer."};
   return std::nullopt;
@@ -45,7 +41,7 @@ std::optional<Account> kernels_motive(const SignalStep& first) {
 std::optional<Account> motive_for(const Case& it, const std::vector<SignalStep>& chain) {
   const SignalStep& first = chain.back();
   const std::string signal = signal_name(first.signal->number);
-  if (first.signal->number == SIGALRM && first.receiver->name == "timeout" && chain.size() > 1) {
+  if (first.signal->number == SIGALRM && plays(*first.receiver, Role::timer) && chain.size() > 1) {
     return Account{fmt::format("it ran past the time limit of timeout {}, which sent {}", first.receiver->pid(),
                                signal_name(chain[chain.size() - 2].signal->number)),
                    "if it was only slow, raise the limit. If it was stuck, its stacks show where.",
@@ -55,29 +51,28 @@ std::optional<Account> motive_for(const Case& it, const std::vector<SignalStep>&
   const Actor* sender = sender_of(*first.signal);
   if (sender == nullptr || first.signal->context_exiting) return std::nullopt;
   const std::string who = fmt::format("{} {}", sender->pid, sender->name);
-  if (is_one_of(sender->name, "earlyoom systemd-oomd oomd nohang")) {
+  const Roles roles = roles_of(Described::program, sender->name);
+  if (roles.has(Role::memory_monitor)) {
     return Account{fmt::format("the memory monitor {} sent {}, because the host was short of memory", who, signal),
                    "use less memory, or see that monitor's log and its thresholds.", Confidence::likely};
   }
-  if (is_one_of(sender->name, "slurmstepd slurmd pbs_mom sge_shepherd condor_starter") ||
-      starts_with_any(sender->name, {"slurmstepd"})) {
+  if (roles.has(Role::scheduler)) {
     return Account{fmt::format("the scheduler, {}, sent {}", who, signal),
                    "ask the scheduler why (sacct -j): a time limit, a preemption, scancel, or a task that failed on "
                    "another node.",
                    Confidence::observed, true};
   }
-  if (starts_with_any(sender->name, {"containerd-shim", "runc", "crun", "conmon", "kubelet", "dockerd"})) {
+  if (roles.has(Role::container_runtime)) {
     return Account{fmt::format("the container runtime, {}, sent {}", who, signal),
                    "see kubectl describe pod or docker events: an eviction, a failed probe, or a deletion.",
                    Confidence::observed, true};
   }
   const bool is_traced = it.timeline.process(sender->pid, first.signal->time) != nullptr;
-  if (first.signal->number == SIGHUP && !is_traced && (is_shell(sender->name) || sender->name.starts_with("sshd"))) {
+  if (first.signal->number == SIGHUP && !is_traced && (roles.has(Role::shell) || roles.has(Role::login))) {
     return Account{fmt::format("{} sent SIGHUP, as a shell does to its jobs when its terminal is closed", who),
                    "run it under tmux, setsid or the scheduler.", Confidence::likely};
   }
-  if (is_traced || (!is_shell(sender->name) && !is_one_of(sender->name, "kill pkill killall top htop nvtop")))
-    return std::nullopt;
+  if (is_traced || (!roles.has(Role::shell) && !roles.has(Role::person))) return std::nullopt;
   return Account{fmt::format("a person or a script sent {} from {} (uid {})", signal, who, first.signal->context_uid),
                  "ask that user why.", Confidence::observed, true};
 }

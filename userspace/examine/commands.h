@@ -7,8 +7,8 @@
 
 #include "base/ids.h"
 #include "capture/collector.h"
-#include "diagnose/known/table.h"
-#include "incidents/ranks.h"
+#include "incidents/job/ranks.h"
+#include "knowledge/knowledge.h"
 
 namespace tracegpu {
 
@@ -28,7 +28,6 @@ struct TraceOptions {
   bool quiet = false;
   bool json = false;
   bool all = false;
-  KnownFailures known_failures;
 };
 
 // "pid 4312", "job 77".
@@ -41,7 +40,6 @@ struct ReportOptions {
   std::string html;
   std::vector<std::string> symbols;  // folders of debug files
   Duration clock_error = default_clock_error;
-  KnownFailures known_failures;
 };
 
 struct ExportOptions {
@@ -49,7 +47,6 @@ struct ExportOptions {
   std::string output;
   std::vector<std::string> symbols;
   Duration clock_error = default_clock_error;
-  KnownFailures known_failures;
 };
 
 // Each returns the exit status, or throws an Error.

@@ -23,21 +23,28 @@ std::string Examination::recording_of(const Incident& incident, const std::vecto
   Header header = timeline_.header();
   header.subject = {incident.process->key, incident.time};
   header.target = fmt::format("the job of {} {}", incident.process->name, incident.process->pid());
+  std::vector<Event> stacks;
+  for (const StackRef& needed : stacks_of(timeline_, incident)) {
+    if (const Stack* stack = timeline_.stack(needed))
+      stacks.push_back({.time = timeline_.now(), .what = StackUnwound{needed.id, *stack}});
+  }
+  OtherFailures others(timeline_, incident, all);
+  return record(header, stacks, [&](const Event& event) { return !others.leaves_out(event); });
+}
+
+std::string Examination::record(const Header& header, const std::vector<Event>& stacks,
+                                const std::function<bool(const Event&)>& keeps) const {
   std::string recording;
   RecordingWriter writer(header, [&](std::string_view frame) {
     recording += frame;
     return true;
   });
-  for (const StackRef& needed : stacks_of(timeline_, incident)) {
-    if (const Stack* stack = timeline_.stack(needed))
-      writer.add({.time = timeline_.now(), .what = StackUnwound{needed.id, *stack}});
-  }
-  OtherFailures others(timeline_, incident, all);
+  for (const Event& stack : stacks) writer.add(stack);
   history_.for_each_from(0, [&](const Event& event) {
-    if (!others.leaves_out(event)) writer.add(event);
+    if (keeps(event)) writer.add(event);
   });
   for (const Event& event : host_events_) writer.add(event);
-  writer.add({.time = timeline_.now(), .what = TraceEnded{"incident"}});
+  if (timeline_.end_reason().empty()) writer.add({.time = timeline_.now(), .what = TraceEnded{"incident"}});
   writer.flush();
   return recording;
 }

@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "incidents/incident.h"
+#include "diagnose/diagnose.h"
 #include "timeline/retention/history.h"
 
 namespace tracegpu {
@@ -23,17 +23,24 @@ class Examination {
   const Timeline& timeline() const { return timeline_; }
   // The incidents as they stand, with no findings. A stack can show that a fault had been survived, so unwinding can
   // change them.
-  std::vector<Incident> incidents() const { return find_incidents(timeline_); }
+  std::vector<Incident> incidents() const { return incidents_in(timeline_); }
   // Unwinds the stacks that reports of these incidents, and of the living threads, need and that are not yet known.
   void unwind(const std::vector<Incident>& incidents, const Unwind& unwind);
 
   // An event for each stack that has been unwound.
   const std::vector<Event>& stacks() const { return stacks_; }
-  // The bytes of a whole recording that has this incident as its subject. Of `all` the incidents, in time order, it
+  // The bytes of a whole recording, with every stack that has been unwound.
+  std::string whole_recording() const {
+    return record(timeline_.header(), stacks_, [](const Event&) { return true; });
+  }
+  // The bytes of one that has this incident as its subject. Of `all` the incidents, in time order, it
   // holds only the nearest.
   std::string recording_of(const Incident& incident, const std::vector<Incident>& all = {}) const;
 
  private:
+  std::string record(const Header& header, const std::vector<Event>& stacks,
+                     const std::function<bool(const Event&)>& keeps) const;
+
   Excerpt history_;
   std::vector<Event> host_events_;
   std::vector<Event> stacks_;

@@ -50,6 +50,7 @@ class Origins {
     }
     for (Node& node : nodes_) {
       node.matters = stands_alone(timeline, *node.failure);
+      node.complaint = complaint_of(*node.failure);
       node.followers = {node.failure->process};
       of_process_[node.failure->process].push_back(&node);
       of_children_[node.failure->process->parent].push_back(&node);
@@ -59,7 +60,9 @@ class Origins {
     for (Node& node : nodes_) link_by_evidence(node);
     for (Node& node : nodes_) excuse_routine_kill(node);
     for (Node& node : nodes_) {
-      if (root_of(node).matters) weighty_.push_back(&node);
+      if (!root_of(node).matters) continue;
+      weighty_.push_back(&node);
+      if (!blames_a_peer(node.complaint)) blaming_nobody_.push_back(&node);
     }
     for (Node& node : nodes_) link_by_timing(node);
   }
@@ -70,8 +73,12 @@ class Origins {
     std::map<const Node*, std::size_t> places;
     for (const Node& node : nodes_) {
       if (node.cause != nullptr || !node.matters) continue;
+      const Incident& failure = *node.failure;
+      const Process* survivor = survivor_of(timeline_, *failure.process);
+      const bool is_only_an_ending = is_its_end(failure) && !failure.is<Crash>() && !failure.process->oom_kill;
+      if (survivor != nullptr && is_only_an_ending && !timeline_.header().subject) continue;
       places[&node] = incidents.size();
-      incidents.push_back(*node.failure);
+      incidents.emplace_back(failure).survivor = survivor;
       if (is_its_end(*node.failure)) placed.insert(node.failure->process);
     }
     for (Node& node : nodes_) {
@@ -94,6 +101,7 @@ class Origins {
     const Incident* failure = nullptr;
     Node* cause = nullptr;
     Relation relation = Relation::followed;
+    Complaint complaint = Complaint::none;
     // These two are of a root's whole tree.
     bool matters = false;
     std::vector<const Process*> followers;
@@ -154,6 +162,7 @@ class Origins {
   // The failure of a descendant that this exception tells of.
   Node* subject_of(Node& node) {
     const Incident& failure = *node.failure;
+    if (timeline_.children_of(*failure.process).empty()) return nullptr;
     const std::string words = words_of(failure);
     Node* best = nullptr;
     int surest = 0;
@@ -170,13 +179,9 @@ class Origins {
   void excuse_routine_kill(Node& node) {
     const Incident& kill = *node.failure;
     const Actor* killer = kill.is<Kill>() && node.followers.size() == 1 ? killer_of(kill) : nullptr;
-    const Process* parent = timeline_.parent_of(*kill.process);
-    if (killer == nullptr || parent == nullptr || parent->pid() != killer->pid || carries_job(timeline_, *kill.process))
-      return;
-    for (Node* later : of_process_[parent]) {
-      const Incident& failure = *later->failure;
-      if (failure.is<Exception>() && failure.time > kill.time && failure.time - kill.time < aftermath)
-        node.matters = false;
+    if (killer == nullptr || killer->pid != kill.process->parent || carries_job(timeline_, *kill.process)) return;
+    for (Node* later : of_process_[timeline_.parent_of(*kill.process)]) {
+      if (later->failure->is<Exception>() && later->failure->time > kill.time) node.matters = false;
     }
   }
 
@@ -185,7 +190,9 @@ class Origins {
     const Incident& failure = *node.failure;
     // A fault of the CPU's is never another process's doing, which spares a crash loop the search.
     if (!is_its_end(failure) || (failure.is<Crash>() && failure.sent() == nullptr)) return;
-    if (blames_a_peer(failure) && link(node, first_among_peers(node))) return;
+    if ((blames_a_peer(node.complaint) || node.complaint == Complaint::lost_connection) &&
+        link(node, first_among_peers(node)))
+      return;
     for (Node* first : between(weighty_, failure.time, failure.is<Crash>() ? aftermath : collective_timeout)) {
       Node& root = root_of(*first);
       if (&root == &node || first->failure->process == failure.process) continue;
@@ -222,15 +229,25 @@ class Origins {
   Node* first_among_peers(Node& node) {
     const Incident& failure = *node.failure;
     Node* also_blames = nullptr;
-    for (Node* other : between(weighty_, failure.time + unwinding_time, collective_timeout + unwinding_time)) {
+    const Time until = failure.time + unwinding_time;
+    const Duration span = collective_timeout + unwinding_time;
+    // Thousands of ranks may give up together, and the first few of them stand for the rest.
+    constexpr std::size_t most_tried = 64;
+    const auto all = between(weighty_, until, span);
+    const auto own_faults = between(blaming_nobody_, until, span);
+    std::vector<Node*> others(own_faults.begin(), own_faults.end());
+    std::ranges::copy(all.first(std::min(all.size(), most_tried)), std::back_inserter(others));
+    for (Node* other : others) {
       const Incident& first = *other->failure;
       const bool is_peer = first.process != failure.process && share_a_job(*failure.process, *first.process) &&
                            failure.process->alive_at(std::min(first.time, failure.time));
       if (!is_peer || &root_of(*other) == &node) continue;
       const bool both_carry = carries_job(timeline_, *failure.process) && carries_job(timeline_, *first.process);
-      if (!both_carry && failure.time - end_of(first) > unwinding_time) continue;
+      // Any other connection may have led to anything, so only a failure at that very time explains its loss.
+      const bool is_sure = both_carry && blames_a_peer(node.complaint);
+      if (!is_sure && failure.time - end_of(first) > unwinding_time) continue;
       const bool is_later = first.time > failure.time;
-      if (blames_a_peer(first)) {
+      if (blames_a_peer(other->complaint) || other->complaint == node.complaint) {
         if (!is_later && also_blames == nullptr) also_blames = other;
       } else if (!is_later || (first.is<Exception>() && leads_rank(timeline_, *first.process))) {
         return other;
@@ -243,7 +260,8 @@ class Origins {
   std::vector<Node> nodes_;  // in time order, as are the lists below
   std::map<const Process*, std::vector<Node*>> of_process_;
   std::map<Pid, std::vector<Node*>> of_children_;
-  std::vector<Node*> weighty_;  // those in a tree that matters
+  std::vector<Node*> weighty_;         // those in a tree that matters
+  std::vector<Node*> blaming_nobody_;  // of those
 };
 
 const Actor* sender_of_fatal_signal(const Process& process) {

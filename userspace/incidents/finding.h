@@ -33,17 +33,6 @@ struct Evidence {
   std::optional<Citation> citation;
 };
 
-enum class Confidence {
-  observed,  // the events prove it
-  likely,
-  possible,
-};
-
-constexpr std::string_view confidence_name(Confidence confidence) {
-  constexpr std::string_view names[] = {"observed", "likely", "possible"};
-  return names[static_cast<std::size_t>(confidence)];
-}
-
 struct Finding {
   std::string id;
   Confidence confidence = Confidence::observed;
@@ -53,6 +42,8 @@ struct Finding {
   std::vector<std::string> explains;  // the ids of later findings that this one makes misleading
   bool symptom = false;               // it says only what happened, and not why
   bool outranks_symptoms = false;     // even when it is only `possible`, it says more than they do
+  Blame blame = Blame::unknown;
+  std::optional<Action> action;  // if it is not the usual one for that blame
 };
 
 // The word that heads the best finding.

@@ -54,6 +54,14 @@ struct IncidentId {
   auto operator<=>(const IncidentId&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
+// A rank that ended well while the others still needed it.
+struct EarlyLeaver {
+  int rank = 0;
+  std::string host;
+  Pid pid{};
+  Duration before{};  // from its exit to the incident. It closes its connections first, so this may be negative
+};
+
 // Points into the timeline that it was found in.
 struct Incident {
   using What = IncidentKinds::Variant;
@@ -66,6 +74,11 @@ struct Incident {
   std::vector<Finding> findings;  // best first; this and the signature are filled in by the diagnosis
   std::string signature;
   std::vector<std::string> circumstances;  // what the diagnosis saw, whether or not a rule made anything of it
+  const Process* survivor = nullptr;       // it went on to end well
+  // `join_hosts` sets these two. A root is no mere reflection of a failure elsewhere, which one host cannot always
+  // tell.
+  std::optional<bool> root = true;
+  std::optional<EarlyLeaver> left_early;
 
   template <IncidentKind Kind>
   bool is() const {

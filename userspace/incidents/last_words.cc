@@ -8,37 +8,19 @@
 namespace tracegpu {
 namespace {
 
-using Phrases = std::initializer_list<std::string_view>;
-
-bool has_any_of(std::string_view text, Phrases phrases) {
-  return std::ranges::any_of(phrases, [&](std::string_view phrase) { return text.find(phrase) != text.npos; });
-}
-
-bool passes_through(const std::vector<Frame>& frames, Phrases functions) {
-  return std::ranges::any_of(frames, [&](const Frame& frame) {
-    return frame.kind != FrameKind::python && has_any_of(frame.function, functions);
-  });
-}
-
 // Null if the stack does not show it.
 const Frame* caller_of_abort(const std::vector<Frame>& frames) {
-  const auto call = std::ranges::find_if(
-      frames, [](const Frame& frame) { return frame.function == "abort" || frame.function == "__GI_abort"; });
-  return call != frames.end() && call + 1 != frames.end() ? &call[1] : nullptr;
+  const Frame* call = find_frame(frames, Role::aborts);
+  return call != nullptr && call != &frames.back() ? call + 1 : nullptr;
 }
 
 // glibc's message stays in memory after an abort that the process survived, and passes to its children.
 bool glibc_aborted(const Frame* caller) {
-  return caller == nullptr || caller->module.starts_with("libc.so") || caller->module.starts_with("libc-") ||
-         caller->function.starts_with("__assert") || caller->function.starts_with("__libc_");
+  return caller == nullptr || caller->is(Role::c_library) || caller->function.starts_with("__assert") ||
+         caller->function.starts_with("__libc_");
 }
 
-bool is_terminating(const std::vector<Frame>& frames) {
-  return passes_through(frames, {"std::terminate", "__terminate", "_call_terminate", "__verbose_terminate_handler",
-                                 "__gxx_personality_v0", "__cxa_throw", "__cxa_rethrow"});
-}
-
-bool is_a_format(std::string_view text) { return has_any_of(text, {"%s", "%d", "%u", "%l", "%z", "%p"}); }
+bool is_a_format(std::string_view text) { return is_known_as(Role::format, text); }
 
 // The nearest that sounds like a failure, or else the nearest. A format says less than what was made from it.
 std::string best_nearby(const AbortTexts& texts) {
@@ -63,8 +45,7 @@ std::optional<LastWords> words_of_a_library(const AbortTexts& texts, const Frame
     return LastWords{WordsSource::handled_exception, texts.exception_type, texts.exception_text};
   if (!texts.printed.empty() && !nearby_is_better) return LastWords{WordsSource::printed, {}, texts.printed};
   // os.abort() has no message, and the interpreter's frames are full of other text.
-  if (nearby.empty() || (caller != nullptr && has_any_of("^" + caller->module, {"^python", "^libpython"})))
-    return std::nullopt;
+  if (nearby.empty() || (caller != nullptr && caller->is(Role::interpreter))) return std::nullopt;
   // A buffer of numbers that is left on the stack says nothing.
   if (stable_words(nearby).empty()) return std::nullopt;
   return LastWords{WordsSource::stack, {}, nearby};
@@ -111,27 +92,23 @@ std::optional<LastWords> last_words_of(const Incident& incident, const Stack* st
   if (texts == nullptr) return std::nullopt;
   static const std::vector<Frame> no_frames;
   const std::vector<Frame>& frames = stack != nullptr ? stack->frames : no_frames;
+  const auto passes_through = [&](Role role) { return find_frame(frames, role) != nullptr; };
   const Frame* caller = caller_of_abort(frames);
   if (!texts->libc_message.empty() && glibc_aborted(caller))
     return LastWords{WordsSource::glibc, {}, texts->libc_message};
-  if (!texts->exception_type.empty() && is_terminating(frames))
+  if (!texts->exception_type.empty() && passes_through(Role::terminates))
     return LastWords{WordsSource::exception, texts->exception_type, texts->exception_text};
-  if (passes_through(frames, {"_Py_FatalErrorFormat", "_PyObject_AssertFailed"}) && !texts->printed.empty())
+  if (passes_through(Role::python_fatal_format) && !texts->printed.empty())
     return LastWords{WordsSource::python, {}, texts->printed};
   // Both runtimes hold their message in the frames that are closest to the abort.
-  if (!texts->nearby.empty() && passes_through(frames, {"Py_FatalError", "Py_ExitStatusException"}))
+  if (!texts->nearby.empty() && passes_through(Role::python_fatal_error))
     return LastWords{WordsSource::python, {}, texts->nearby.front()};
-  if (!texts->nearby.empty() && passes_through(frames, {"rust_panic", "rust_begin_unwind"}))
+  if (!texts->nearby.empty() && passes_through(Role::rust_panic))
     return LastWords{WordsSource::rust, {}, panic_message(texts->nearby.front())};
   return words_of_a_library(*texts, caller);
 }
 
-bool sounds_like_a_failure(std::string_view text) {
-  std::string lower(text);
-  std::ranges::transform(lower, lower.begin(), [](unsigned char c) { return std::tolower(c); });
-  return has_any_of(lower, {"error", "fatal", "fail", "abort", "assert", "panic", "cannot", "could not", "couldn't",
-                            "unable", "invalid", "terminat", "mismatch", "corrupt", "out of ", "timeout", "timed out"});
-}
+bool sounds_like_a_failure(std::string_view text) { return is_known_as(Role::trouble, text); }
 
 std::string stable_words(std::string_view text) {
   constexpr std::size_t enough = 240;

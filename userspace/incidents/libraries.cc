@@ -16,14 +16,9 @@ bool is_code(const Mapping& mapping) {
 
 // The same for every copy of one runtime, whatever version or hash its file is named with. Empty for any other library.
 std::string_view runtime_of(std::string_view module) {
-  constexpr std::string_view runtimes[] = {"libstdc++",    "libprotobuf",    "libhdf5", "libLLVM", "libQt5Core",
-                                           "libQt6Core",   "libtbb",         "libmpi",  "libnccl", "libc10",
-                                           "libtorch_cpu", "libarrow",       "libgrpc", "libglog", "libssl",
-                                           "libcrypto",    "libopencv_core", "libgdal", "libgeos", "libproj"};
   const std::string_view stem = module.substr(0, module.find_first_of(".-"));
-  if (stem == "libgomp" || stem == "libomp" || stem == "libiomp5") return "OpenMP";
-  const auto* found = std::ranges::find(runtimes, stem);
-  return found != std::end(runtimes) ? *found : std::string_view();
+  const Roles roles = roles_of(Described::library, stem);
+  return !roles.has(Role::one_copy) ? std::string_view() : roles.name.empty() ? stem : roles.name;
 }
 
 const LibraryLoad* load_of(const Process& process, const Mapping& code) {

@@ -1,11 +1,10 @@
 // What each limit counts, when it has been reached, and how to raise it.
 #pragma once
 
+#include "knowledge/knowledge.h"
 #include "timeline/limits.h"
 
 namespace tracegpu {
-
-enum class Resource { memory, threads, mappings, other };
 
 struct LimitKind {
   std::string_view name;

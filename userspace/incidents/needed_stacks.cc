@@ -65,11 +65,11 @@ std::vector<StackRef> needed_stacks(const Timeline& timeline, std::span<const In
   StackList list(timeline);
   for (const Incident& incident : incidents) list.add(incident);
   for (const auto& [key, process] : timeline.processes()) {
-    for (const auto& [tid, thread] : process.threads) {
-      if (thread.last && thread.last->moment == Moment::trace_end) list.add(thread, timeline.now());
-    }
     for (const auto& look : process.looks) {
       list.add(*look);
+      if (look->is_last()) {
+        for (const auto& [tid, thread] : process.threads) list.add(thread.origin.stack);
+      }
       if (process.fork && look->forked) list.add(process.fork->stack);
     }
     if (process.exit || timeline.end_reason().empty()) continue;

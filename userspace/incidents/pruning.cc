@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "incidents/ranks.h"
+#include "incidents/job/ranks.h"
 
 namespace tracegpu {
 namespace {
@@ -49,7 +49,7 @@ std::vector<Transfer> transfers_to_keep(const Timeline& timeline, Processes& kep
   for (const Process* process : kept) {
     if (!process->exit || may_have_failed(*process)) counts[process] = 0;
   }
-  const auto party = [&](const auto& end) { return end ? timeline.process(end->pid, end->time) : nullptr; };
+  const auto member = [&](const auto& end) { return end ? timeline.process(end->pid, end->time) : nullptr; };
   const auto needs = [&](const Process* process, const Transfer& transfer) {
     const auto count = counts.find(process);
     if (count == counts.end()) return false;
@@ -60,10 +60,10 @@ std::vector<Transfer> transfers_to_keep(const Timeline& timeline, Processes& kep
   const auto& all = timeline.transfers();
   for (std::size_t age = 0; age < all.size(); age++) {
     const Transfer& transfer = all[all.size() - 1 - age];
-    const bool sender_needs = needs(party(transfer.send), transfer);
-    if (!needs(party(transfer.receipt), transfer) && !sender_needs && age >= recent_transfers) continue;
+    const bool sender_needs = needs(member(transfer.send), transfer);
+    if (!needs(member(transfer.receipt), transfer) && !sender_needs && age >= recent_transfers) continue;
     transfers.push_back(transfer);
-    keep_with_ancestors(timeline, party(transfer.receipt), kept);
+    keep_with_ancestors(timeline, member(transfer.receipt), kept);
   }
   return transfers;
 }

@@ -29,9 +29,13 @@ ThreadView view_dying_thread(const Timeline& timeline, const Thread& thread, Tim
 
 std::vector<ThreadView> view_living_threads(const Timeline& timeline, const Process& process) {
   std::vector<ThreadView> views;
+  const bool was_last_look = !process.looks.empty() && process.looks.back()->is_last();
   for (const Thread* thread : process.threads_at(timeline.now())) {
-    if (!thread->last || thread->last->moment != Moment::trace_end) continue;
-    views.push_back({.thread = thread, .snapshot = &*thread->last, .stack = timeline.stack(thread->last->stack)});
+    const ThreadLook* looked = was_last_look ? process.looks.back()->thread(thread->tid) : nullptr;
+    // A recording from before there were looks has only the thread's own snapshot.
+    const Snapshot* last = looked != nullptr ? &looked->snapshot : thread->last ? &*thread->last : nullptr;
+    if (last != nullptr && last->moment == Moment::trace_end)
+      views.push_back({.thread = thread, .snapshot = last, .stack = timeline.stack(last->stack)});
   }
   return views;
 }
@@ -45,7 +49,8 @@ std::vector<ThreadView> view_waiting_threads(const WaitGraph& graph, const Proce
       views.push_back({.thread = thread,
                        .snapshot = &snapshot,
                        .stack = waiter.timeline->stack(snapshot.stack),
-                       .waiter = &waiter});
+                       .waiter = &waiter,
+                       .graph = &graph});
   }
   return views;
 }

@@ -18,6 +18,7 @@ struct ThreadView {
   const Fault* own_fault = nullptr;         // a fault besides the incident's
   std::string_view failed_how = "crashed";  // if `crashed` is set
   const Waiter* waiter = nullptr;           // its place in a graph of waits, if it was looked at while it lived
+  const WaitGraph* graph = nullptr;         // of that waiter
 };
 
 // A thread of a process that failed at `time` and died of it, other than the one that failed.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <utility>
 #include "timeline/cuda/applier.h"
 #include "timeline/launchers.h"
 #include "timeline/signals.h"
@@ -55,6 +56,7 @@ Process& EventApplier::begin_process(ProcessKey key, Pid parent) {
   const Process* traced_parent = living(parent);
   Process fresh{
       .key = key, .inner_pid = key.pid, .parent = parent, .root = traced_parent != nullptr ? traced_parent->root : key};
+  timeline_.children_[parent].insert(key);
   return timeline_.processes_[key] = std::move(fresh);
 }
 
@@ -286,6 +288,8 @@ void EventApplier::operator()(const Looked& looked) {
   if (owner == nullptr) return;
   if (!owner->program.rank && owner->program.placing.source.empty() && !owner->program.placing.launcher_rank)
     owner->program.rank = looked.look->rank;
+  // The order in which mp.spawn started its processes gives way to what their own code says.
+  if (owner->program.placing.set_by_itself && looked.look->rank) owner->program.rank = looked.look->rank;
   owner->looks.push_back(looked.look);
   if (owner->looks.size() > Process::remembered_looks) owner->looks.erase(owner->looks.begin());
 }
@@ -297,7 +301,7 @@ void EventApplier::operator()(const MovedAgain& moved) {
   if (owner->moved_again.size() > Process::remembered_looks) owner->moved_again.erase(owner->moved_again.begin());
 }
 
-void EventApplier::operator()(const StackUnwound& unwound) { timeline_.stacks_[unwound.id] = unwound.stack; }
+void EventApplier::operator()(const StackUnwound& unwound) { classify(timeline_.stacks_[unwound.id] = unwound.stack); }
 
 void EventApplier::operator()(const Lost& lost) { timeline_.losses_[lost.source] = lost.total; }
 
@@ -310,7 +314,11 @@ void EventApplier::operator()(const Checkpoint& /*checkpoint*/) {
 }
 
 void EventApplier::operator()(const ProcessKnown& known) {
-  if (known.process) timeline_.processes_[known.process->key] = *known.process;
+  if (!known.process) return;
+  timeline_.children_[known.process->parent].insert(known.process->key);
+  Process& process = timeline_.processes_[known.process->key] = *known.process;
+  for (ExceptionSeen& seen : std::exchange(process.exceptions, {}))
+    remember_exception(process.exceptions, std::move(seen));
 }
 
 void EventApplier::operator()(const TraceEnded& ended) { timeline_.end_reason_ = ended.reason; }

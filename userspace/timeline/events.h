@@ -46,7 +46,7 @@ struct Executed {
 // exec has dropped the old program's mappings. The new one's follow, and then Executed.
 struct MemoryCleared {};
 
-// Python code has set RANK in its own environment, as under Ray Train and torch.multiprocessing.spawn.
+// Python code has set RANK in its own environment, as under Ray Train, or torch.multiprocessing.spawn has started it.
 struct RankSet {
   int rank = 0;
 };

@@ -19,13 +19,17 @@ bool has_moved(const Reading& before, const Reading& after) {
   constexpr std::uint64_t chatter = 16 << 10;
   if (before.turns == after.turns && before.cpu_ns == after.cpu_ns) return false;
   if (after.bytes - before.bytes > chatter || after.cuda_calls != before.cuda_calls) return true;
-  if (before.variables != 0 && after.variables != 0 && before.variables != after.variables) return true;
-  if (before.stance == Stance::runs && after.stance == Stance::runs) return false;
+  const auto differ = [](std::uint64_t one, std::uint64_t other) { return one != 0 && other != 0 && one != other; };
+  if (differ(before.variables, after.variables) || differ(before.nccl_calls, after.nccl_calls)) return true;
+  // Such a library may spin, yield and nap by turns, so neither its time on a CPU nor its place says anything.
+  if (before.busy_wait != 0 && after.busy_wait != 0 && before.run_state != RunState::waits)
+    return before.busy_wait != after.busy_wait;
+  if (before.run_state == RunState::runs && after.run_state == RunState::runs) return false;
   const auto interval = static_cast<std::uint64_t>((after.time - before.time).count());
   if (after.cpu_ns - before.cpu_ns > interval / 5) return true;
   // Only something that it waited for can have woken a thread that set no timeout.
-  if (before.stance == Stance::waits) return true;
-  return before.stance != Stance::runs && after.stance != Stance::runs &&
+  if (before.run_state == RunState::waits) return true;
+  return before.run_state != RunState::runs && after.run_state != RunState::runs &&
          (before.place != after.place || before.traffic != after.traffic);
 }
 

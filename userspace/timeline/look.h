@@ -44,7 +44,7 @@ struct Wait {
   std::optional<Time> until;  // by when the call will have timed out, if that could be read
 };
 
-enum class Stance {
+enum class RunState {
   runs,
   waits,
   waits_with_timeout,  // so it wakes whether or not anything has happened
@@ -53,12 +53,15 @@ enum class Stance {
 // What one look measured of a thread. The hashes are 0 where they do not apply, and only their equality has a meaning.
 struct Reading {
   Time time;
-  Stance stance = Stance::waits;
+  RunState run_state = RunState::waits;
   std::uint64_t cpu_ns = 0;
   std::uint64_t turns = 0;    // on a CPU
   std::uint64_t bytes = 0;    // read and written
   std::uint64_t traffic = 0;  // on the sockets that it waits on
   std::uint64_t cuda_calls = 0;
+  std::uint64_t nccl_calls = 0;  // one more than its process has made, if it has a communicator
+  // Of a Python thread inside a library that waits by spinning: a hash of the values in all its frames.
+  std::uint64_t busy_wait = 0;
   std::uint64_t variables = 0;  // a hash of the values in the user's own frames
   std::uint64_t place = 0;      // a hash of where it waits
   std::uint64_t registers = 0;  // a hash of those of a thread that is running in user space
@@ -157,13 +160,16 @@ struct Look {
   Time still_since;         // when the job was last seen to move, or else the first look
   bool forked = false;      // the process has not called exec since its fork
   std::optional<int> rank;  // as its Python code has it, which its first environment may not
-  std::string gap;          // what could not be read, and why
+  std::optional<int>
+      joined_as;    // the rank that it has passed to the call in which ranks meet, while it is in that call
+  std::string gap;  // what could not be read, and why
   std::vector<ThreadLook> threads;
   std::vector<OpenFile> files;
   std::vector<OutsideHolder> outside;
   std::vector<EndedChild> ended_children;
   bool outside_searched = false;
 
+  bool is_last() const { return reason == LookReason::asked || reason == LookReason::trace_end; }
   const ThreadLook* thread(Tid tid) const;
   const OpenFile* file(int number) const;
 };

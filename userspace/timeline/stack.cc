@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "base/text.h"
 
@@ -24,54 +25,75 @@ std::string without_bracketed(std::string_view name, char open, char close) {
   return shorter;
 }
 
-}  // namespace
-
-bool is_runtime(const Frame& frame) {
-  return starts_with_any(frame.module, {"libc.so", "libc-2.", "libpthread", "libdl", "ld-", "libstdc++", "libc++",
-                                        "libffi.", "_ctypes.", "[vdso]"}) ||
-         starts_with_any(frame.function, {"std::", "__gnu_cxx::"}) ||
-         frame.file.find("/include/c++/") != std::string::npos;
+// The folder of the installed package that `python -m`, or the script that pip wrote for it, has started.
+std::string_view launched_package(const Stack& stack) {
+  bool is_launched = false;
+  for (const Frame& frame : std::views::reverse(stack.frames)) {
+    if (frame.kind != FrameKind::python) continue;
+    const std::string_view file = frame.file;
+    const bool is_script = !is_launched && file.substr(0, file.rfind('/')).ends_with("/bin") && !file.ends_with(".py");
+    if (!frame.is(Role::module_runner) && !is_script) {
+      constexpr std::string_view packages = "-packages/";
+      const std::size_t start = file.rfind(packages);
+      if (!is_launched || start == std::string_view::npos || frame.is(Role::tool)) break;
+      const std::size_t end = file.find('/', start + packages.size());
+      return end == std::string_view::npos ? file : file.substr(0, end + 1);
+    }
+    is_launched = true;
+  }
+  return {};
 }
 
-bool is_framework(const Frame& frame) {
-  const auto has = [&](std::string_view part) { return frame.file.find(part) != std::string::npos; };
-  const bool is_generated = frame.file.starts_with('<') && frame.file != "<string>" && frame.file != "<stdin>" &&
-                            !frame.file.starts_with("<ipython");
-  return frame.kind == FrameKind::python &&
-         (has("/site-packages/") || has("/dist-packages/") || has("/lib/python3") || is_generated);
+}  // namespace
+
+Roles Frame::known_roles() const {
+  if (roles) return *roles;
+  Roles found = kind == FrameKind::python ? roles_of_python(function, file) : roles_of_native(function, module, file);
+  if (kind == FrameKind::interpreter) found.set(Role::interpreter);
+  const bool is_generated = file.starts_with('<') && file != "<stdin>" && !file.starts_with("<ipython") &&
+                            (file != "<string>" || function.ends_with("__"));
+  if (kind == FrameKind::python && is_generated) found.set(Role::installed);
+  return found;
+}
+
+void classify(Stack& stack) {
+  const Frame* inner = nullptr;
+  for (Frame& frame : stack.frames) {
+    frame.roles.reset();
+    Roles& roles = frame.roles.emplace(frame.known_roles());
+    if (frame.kind != FrameKind::python || frame.file.empty()) continue;
+    // multiprocessing starts its children with `python -c`.
+    if (frame.file == "<string>" && inner != nullptr && inner->is(Role::multiprocessing)) roles.set(Role::installed);
+    inner = &frame;
+  }
+  const std::string_view package = launched_package(stack);
+  for (Frame& frame : stack.frames) {
+    if (!package.empty() && frame.roles && frame.file.starts_with(package)) frame.roles->set(Role::installed, false);
+  }
+}
+
+const Frame* find_frame(std::span<const Frame> frames, Role role) {
+  const auto found = std::ranges::find_if(frames, [&](const Frame& frame) { return frame.is(role); });
+  return found != frames.end() ? &*found : nullptr;
 }
 
 const Frame* users_line(std::span<const Frame> frames) {
-  const Frame* inner = nullptr;
-  for (const Frame& frame : frames) {
-    if (frame.kind != FrameKind::python || frame.file.empty()) continue;
-    // multiprocessing starts its children with `python -c`, and a dataclass's methods are compiled from strings.
-    const bool is_boilerplate =
-        frame.file == "<string>" && (frame.function.ends_with("__") ||
-                                     (inner != nullptr && inner->file.find("/multiprocessing/") != std::string::npos));
-    if (!is_framework(frame) && !is_boilerplate) return &frame;
-    inner = &frame;
-  }
-  return nullptr;
+  const auto found = std::ranges::find_if(frames, is_users_python);
+  return found != frames.end() ? &*found : nullptr;
 }
 
 const Frame* call_site(const Stack& stack) {
   const auto& frames = stack.frames;
   if (frames.empty()) return nullptr;
-  // A short stack may end inside the interpreter, before any frame that would show it to be one.
-  const auto in_interpreter = [&](const Frame& f) {
-    return f.kind == FrameKind::interpreter ||
-           (stack.python && (f.module.starts_with("python") || f.module.starts_with("libpython")));
-  };
   const auto own = std::ranges::find_if(frames, [&](const Frame& f) {
-    return !is_runtime(f) && !in_interpreter(f) && !(f.kind == FrameKind::python && f.file.empty());
+    return !is_runtime(f) && !f.is(Role::interpreter) && !(f.kind == FrameKind::python && f.file.empty());
   });
   if (own == frames.end()) return &frames.back();
   if (own->kind != FrameKind::python) return &*own;
   if (const Frame* users = users_line({own, frames.end()})) return users;
   // Every thread is started from threading.py, so its caller says more.
   const auto caller = std::find_if(own, frames.end(), [](const Frame& f) {
-    return f.line > 0 && f.kind == FrameKind::python && !f.file.ends_with("/threading.py");
+    return f.line > 0 && f.kind == FrameKind::python && !f.is(Role::threading);
   });
   return caller != frames.end() ? &*caller : &*own;
 }

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/ids.h"
+#include "knowledge/knowledge.h"
 
 namespace tracegpu {
 
@@ -46,6 +47,11 @@ struct Frame {
   // These are set where the stack crosses from one library to another.
   bool also_defined_by_caller = false;  // the next frame's file exports this very function too
   std::string string_abi;               // which std::string its file was built for, if it uses one
+
+  std::optional<Roles> roles;  // set by `classify`, and never saved
+
+  Roles known_roles() const;
+  bool is(Role role) const { return known_roles().has(role); }
 };
 
 struct Stack {
@@ -54,10 +60,18 @@ struct Stack {
   std::optional<PythonState> python;
 };
 
+// Looks each frame up in the tables once, and applies what only the whole stack shows.
+void classify(Stack& stack);
+// The innermost with this role, or null.
+const Frame* find_frame(std::span<const Frame> frames, Role role);
+
 // Code of the C or C++ runtime, or of the dynamic linker.
-bool is_runtime(const Frame& frame);
+inline bool is_runtime(const Frame& frame) { return frame.is(Role::runtime); }
 // Python code of the standard library or of an installed package, or code that one of them generated.
-bool is_framework(const Frame& frame);
+inline bool is_framework(const Frame& frame) { return frame.kind == FrameKind::python && frame.is(Role::installed); }
+inline bool is_users_python(const Frame& frame) {
+  return frame.kind == FrameKind::python && !frame.file.empty() && !frame.is(Role::installed);
+}
 // The innermost frame of the user's own Python code, or null.
 const Frame* users_line(std::span<const Frame> frames);
 

@@ -15,7 +15,9 @@ void Timeline::forget_ended() {
   transfers_.clear();
   transfer_index_.clear();
   std::erase_if(processes_, [](const auto& entry) { return entry.second.exit.has_value(); });
+  children_.clear();
   for (auto& [key, process] : processes_) {
+    children_[process.parent].insert(key);
     // A dying process's threads are the substance of its report.
     std::erase_if(process.ended_threads, [](const Thread& thread) { return thread.faults.empty() && !thread.last; });
   }
@@ -41,6 +43,18 @@ const Process* Timeline::parent_of(const Process& process) const {
   // Strictly earlier, so that no input can make a cycle.
   const Process* parent = this->process(process.parent, process.key.started - Duration{1});
   return parent != nullptr && parent->root == process.root ? parent : nullptr;
+}
+
+std::vector<const Process*> Timeline::children_of(const Process& process) const {
+  std::vector<const Process*> children;
+  const auto keys = children_.find(process.pid());
+  if (keys == children_.end()) return children;
+  for (const ProcessKey& key : keys->second) {
+    const Process& child = processes_.at(key);
+    if (child.parent == process.pid() && this->process(child.parent, key.started) == &process)
+      children.push_back(&child);
+  }
+  return children;
 }
 
 bool Timeline::is_ancestor(Pid ancestor, const Process& process) const {

@@ -3,6 +3,7 @@
 
 #include <deque>
 #include <map>
+#include <set>
 #include <unordered_map>
 
 #include "timeline/events.h"
@@ -28,6 +29,8 @@ class Timeline {
   // The process that had this pid at `time`, or had it last before.
   const Process* process(Pid pid, Time time) const;
   const Process* parent_of(const Process& process) const;
+  // Those that have ended too, by pid.
+  std::vector<const Process*> children_of(const Process& process) const;
   bool is_ancestor(Pid ancestor, const Process& process) const;
 
   // In the order in which they were first heard of.
@@ -57,6 +60,7 @@ class Timeline {
   Header header_;
   Time now_;
   std::map<ProcessKey, Process> processes_;
+  std::map<Pid, std::set<ProcessKey>> children_;
   std::deque<Transfer> transfers_;
   std::unordered_map<TransferId, std::size_t> transfer_index_;
   std::unordered_map<StackId, Stack> stacks_;

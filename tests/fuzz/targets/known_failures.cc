@@ -1,14 +1,14 @@
 // A site's file of known failures.
 // Needs: diagnose
 #include "base/error.h"
-#include "diagnose/known/table.h"
 #include "fuzz.h"
+#include "knowledge/knowledge.h"
 
 using namespace tracegpu;
 
 FUZZ_TARGET(bytes) {
   try {
-    for (const KnownFailure& row : parse_known_failures(bytes, "site.toml"))
+    for (const KnownFailure& row : parse_knowledge(bytes, "site.toml").failures)
       fuzz::require(!row.id.empty() && !row.fix.empty(), "a row that is taken has an id and a fix");
   } catch (const Error& refusal) {
     fuzz::require(refusal.status() == ExitStatus::usage && std::string_view(refusal.what()).starts_with("site.toml"),

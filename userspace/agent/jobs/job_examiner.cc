@@ -18,8 +18,7 @@ namespace {
 using namespace std::chrono_literals;
 
 // A program that crashes in ever new ways may have 30 s of unwinding at once, and a twentieth of a core after that.
-constexpr int unwinding_price = 20;
-constexpr Duration unwinding_credit = 30s * unwinding_price;
+constexpr Budget unwinding_budget{30s, 20};
 // When the store could not take a recording, the next try waits this long.
 constexpr Duration retry_interval = 10s;
 constexpr std::size_t most_remembered = 4096;
@@ -115,15 +114,16 @@ bool JobExaminer::count_as_repeat(const Timeline& timeline, const Suspect& suspe
 void JobExaminer::analyze(Examination& examination, const DueJob& job, const std::vector<Suspect>& suspects) {
   const Timeline& timeline = examination.timeline();
   const Time began = Clock::now();
-  const auto paid_until = [&](const Suspect& suspect) -> Time& {
-    return unwinding_paid_[{job.owner, suspect.incident.process->program.path}];
+  const auto budget_of = [&](const Suspect& suspect) -> Budget& {
+    return unwinding_budgets_.try_emplace({job.owner, suspect.incident.process->program.path}, unwinding_budget)
+        .first->second;
   };
   std::vector<Incident> afforded, others;
-  std::set<Time*> payers;
+  std::set<Budget*> payers;
   for (const Suspect& suspect : suspects) {
-    const bool affords = paid_until(suspect) - began < unwinding_credit;
+    const bool affords = budget_of(suspect).left(began) > 0s;
     (affords ? afforded : others).push_back(suspect.incident);
-    if (affords) payers.insert(&paid_until(suspect));
+    if (affords) payers.insert(&budget_of(suspect));
   }
   examination.unwind(afforded, unwind_);
   examination.unwind(others, unwind_innermost_frames);
@@ -138,22 +138,22 @@ void JobExaminer::analyze(Examination& examination, const DueJob& job, const std
       if (incident == incidents.end() || !is_reportable(*incident, job)) continue;
       job.reported->incidents.insert(incident->id());
     }
-    diagnose(timeline, *incident, settings_.known_failures);
+    diagnose(timeline, *incident);
     const Occurrence occurrence = describe(timeline, *incident, job.owner);
     const bool wanted = store_.wants_sample(occurrence);
     const bool saved = keep_(occurrence, wanted ? examination.recording_of(*incident, incidents) : std::string());
-    if (!payers.contains(&paid_until(suspect))) continue;
+    if (!payers.contains(&budget_of(suspect))) continue;
     verdicts_.insert_or_assign(
         suspect.fingerprint, Verdict{occurrence.signature, occurrence.finding, occurrence.confidence, occurrence.job(),
                                      wanted && !saved ? Clock::now() + retry_interval : Time{}});
   }
-  for (Time* paid : payers) *paid = std::max(*paid, began) + (Clock::now() - began) * unwinding_price;
+  for (Budget* budget : payers) budget->spend(Clock::now() - began, began);
 }
 
 std::shared_ptr<JobExaminer::Progress> JobExaminer::begin(DueJob due) {
   if (verdicts_.size() > most_remembered) verdicts_.clear();
   if (user_names_.size() > most_remembered) user_names_.clear();
-  std::erase_if(unwinding_paid_, [](const auto& entry) { return entry.second < Clock::now(); });
+  std::erase_if(unwinding_budgets_, [](const auto& entry) { return entry.second.is_full(Clock::now()); });
 
   Examination replayed(header_for(due), std::move(due.history));
   auto progress = std::make_shared<Progress>(Progress{std::move(due), std::move(replayed)});
@@ -193,7 +193,7 @@ void JobExaminer::step(Progress& progress, bool hurry) {
   std::map<std::size_t, std::size_t> alike;
   while (!progress.waiting.empty() && batch.size() < most_unwound_at_once) {
     Incident& next = progress.waiting.front();
-    diagnose(timeline, next, settings_.known_failures);
+    diagnose(timeline, next);
     const std::size_t fingerprint = fingerprint_of(next);
     // Once its first samples have been unwound, the rest of a kind need only be counted.
     if (alike[fingerprint] >= settings_.limits.samples && progress.tried.insert(fingerprint).second) break;

@@ -6,6 +6,7 @@
 
 #include "agent/jobs/jobs.h"
 #include "agent/store/store.h"
+#include "base/budget.h"
 #include "examine/examination.h"
 
 namespace tracegpu {
@@ -58,8 +59,8 @@ class JobExaminer {
   const Store& store_;
   const Unwind unwind_;
   const Keep keep_;
-  std::map<std::pair<std::uint32_t, std::size_t>, Verdict> verdicts_;     // by owner and fingerprint
-  std::map<std::pair<std::uint32_t, std::string>, Time> unwinding_paid_;  // until then, by owner and program
+  std::map<std::pair<std::uint32_t, std::size_t>, Verdict> verdicts_;          // by owner and fingerprint
+  std::map<std::pair<std::uint32_t, std::string>, Budget> unwinding_budgets_;  // by owner and program
   std::map<std::uint32_t, std::string> user_names_;
 };
 

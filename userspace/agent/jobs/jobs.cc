@@ -22,12 +22,19 @@ constexpr Duration loop_interval = 10s;
 constexpr std::size_t most_exec_events = 64;
 
 bool is_interactive_shell(const Program& program) {
-  static const auto shells = split("sh ash bash csh dash fish ksh tcsh zsh", ' ');
   const auto names_a_script = [](const std::string& word) {
     return !word.starts_with('-') || (!word.starts_with("--") && word.find_first_of("cs") != std::string::npos);
   };
-  return !program.arguments.empty() && std::ranges::count(shells, base_name(program.path)) > 0 &&
+  return !program.arguments.empty() && is_known_as(Role::shell, base_name(program.path)) &&
          std::none_of(program.arguments.begin() + 1, program.arguments.end(), names_a_script);
+}
+
+bool may_end_its_process(const ExceptionSeen& seen) {
+  const auto is_error = [](const PythonException& each) {
+    return each.type != "SystemExit" && each.type != "KeyboardInterrupt";
+  };
+  return (seen.occasion == Occasion::uncaught || seen.occasion == Occasion::exit_call) &&
+         std::ranges::any_of(seen.chain, is_error);
 }
 
 // The examiner has the last word, since only the whole job shows which of these is a launcher.
@@ -133,6 +140,8 @@ void Jobs::route(Event event, std::multimap<Pid, FileHold>& holds) {
   }
   if (std::holds_alternative<CudaRecorder>(event.what)) member.of_gpu_job = member.job->uses_gpu = true;
   if (std::holds_alternative<RankSet>(event.what)) member.of_gpu_job = true;
+  if (const auto* seen = std::get_if<ExceptionSeen>(&event.what); seen != nullptr && may_end_its_process(*seen))
+    member.job->raised = event.time;
   member.oom_killed = member.oom_killed || std::holds_alternative<OomKill>(event.what);
   member.faulted = member.faulted || std::holds_alternative<Fault>(event.what);
 
@@ -222,7 +231,11 @@ void Jobs::on_exit(Member& member, Event event, bool noticed) {
   if (!member.exec.empty()) on_exec(member, {event.time, pid, event.tid, Executed{exited.name, {.privileged = true}}});
   Job& job = *member.job;
   const Duration wait = job.held.is_in_image(pid) ? settle_time_in_image : settle_time;
-  if (noticed && !routine) make_due(member.job, event.time, wait);
+  // What a user or a container started has failed of an exception, whether or not it is a rank.
+  const auto parent = members_.find(member.parent);
+  const bool is_first = parent == members_.end() || parent->second.job != member.job || parent->second.starts_jobs;
+  const bool raised = is_first && exited.wait_status.value_or(0) != 0 && job.raised && event.time - *job.raised < 1min;
+  if ((noticed && !routine) || raised) make_due(member.job, event.time, wait);
   if (!job.due) job.held.let_go(pid);
   add(member.job, std::move(event));
   dismiss(pid);

@@ -72,7 +72,8 @@ class Jobs {
     History history{0};
     std::vector<Event> batch;
     std::size_t members = 0;
-    bool uses_gpu = false;  // so an Xid may yet come for it, even after it has ended
+    bool uses_gpu = false;       // so an Xid may yet come for it, even after it has ended
+    std::optional<Time> raised;  // when an exception last reached the top of one of its processes
     std::optional<Time> due;
     Time noticed;
     JobLedger::Token work;  // while it is due

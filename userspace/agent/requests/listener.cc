@@ -19,9 +19,9 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr std::size_t most_served_at_once = 4;
-// A user may ask this many times at once, and then once in each interval.
-constexpr int request_burst = 6;
+// A user may ask six times at once, and then once in each interval.
 constexpr Duration request_interval = 10s;
+constexpr Budget request_budget{6 * request_interval, 1};
 
 }  // namespace
 
@@ -47,14 +47,13 @@ void SnapshotListener::listen_until_stopped() {
 }
 
 std::string SnapshotListener::reason_to_refuse(uid_t user, Time now) {
-  std::erase_if(paid_until_, [&](const auto& each) { return each.second <= now; });
+  std::erase_if(budgets_, [&](const auto& each) { return each.second.is_full(now); });
   if (serving_.contains(user)) return "the agent is still taking your last snapshot; try again when that has ended";
   if (serving_.size() >= most_served_at_once)
     return "the agent is busy with other snapshots; try again in a few seconds";
-  Time& paid = paid_until_.try_emplace(user, now).first->second;
-  if (paid + request_interval > now + request_burst * request_interval)
-    return "you have asked the agent for too many snapshots; try again in 10 s";
-  paid += request_interval;
+  Budget& budget = budgets_.try_emplace(user, request_budget).first->second;
+  if (budget.left(now) < request_interval) return "you have asked the agent for too many snapshots; try again in 10 s";
+  budget.spend(request_interval, now);
   return {};
 }
 
@@ -65,7 +64,8 @@ void SnapshotListener::admit(const Fd& client, uid_t user) {
     return;
   }
   std::vector<std::string> words{std::string(snapshot_server_command), std::to_string(client.get()),
-                                 settings_.capture.last_words ? "on" : "off"};
+                                 settings_.capture.last_words ? "on" : "off", settings_.known_failures_file,
+                                 settings_.host};
   words.insert(words.end(), settings_.capture.without.begin(), settings_.capture.without.end());
   const pid_t child = fork();
   if (child == 0) {

@@ -7,6 +7,7 @@
 
 #include "agent/requests/store_socket.h"
 #include "agent/settings.h"
+#include "base/budget.h"
 #include "base/handles.h"
 
 namespace tracegpu {
@@ -30,7 +31,7 @@ class SnapshotListener {
   StoreSocket socket_;
   Pipe stop_ = make_pipe();
   std::map<uid_t, pid_t> serving_;
-  std::map<uid_t, Time> paid_until_;
+  std::map<uid_t, Budget> budgets_;
   std::thread thread_;
 };
 

@@ -80,7 +80,8 @@ class OwnProcesses {
   std::map<Pid, PinnedProcess> pinned_;
 };
 
-std::string take_snapshot(const SnapshotRequest& request, const ucred& peer, const CaptureOptions& capture) {
+std::string take_snapshot(const SnapshotRequest& request, const ucred& peer, const CaptureOptions& capture,
+                          const std::string& host) {
   OwnProcesses own(peer.uid);
   for (const Pid pid : request.pids) {
     if (!own.add(pid))
@@ -90,6 +91,7 @@ std::string take_snapshot(const SnapshotRequest& request, const ucred& peer, con
   Collector collector(capture);
   Header header = collector.header();
   header.tool_version = TRACE_GPU_VERSION;
+  if (!host.empty()) header.host = host;
   header.target = request.target;
   header.targets = request.pids;
   std::vector<Event> events = collector.attach(request.pids);
@@ -106,15 +108,7 @@ std::string take_snapshot(const SnapshotRequest& request, const ucred& peer, con
   history.append(std::move(events));
   Examination examination(header, history.whole());
   examination.unwind(examination.incidents(), [](const auto& stacks) { return unwind_in_sandbox(stacks, User{}); });
-  std::string recording;
-  RecordingWriter writer(header, [&](std::string_view frame) {
-    recording += frame;
-    return true;
-  });
-  for (const Event& stack : examination.stacks()) writer.add(stack);
-  history.whole().for_each_from(0, [&](const Event& event) { writer.add(event); });
-  writer.flush();
-  return recording;
+  return examination.whole_recording();
 }
 
 }  // namespace
@@ -137,8 +131,10 @@ int serve_snapshot(const std::vector<std::string>& arguments) {
     require_same_pids(peer);
     CaptureOptions capture{.event_ring_size = 4 << 20, .failure_ring_size = 4 << 20};
     capture.last_words = request.last_words && arguments.at(1) == "on";
-    capture.without.assign(arguments.begin() + 2, arguments.end());
-    answer = answer_is_recording + take_snapshot(request, peer, capture);
+    use_site_knowledge(read_site_knowledge(arguments.at(2)));
+    const std::string& host = arguments.at(3);
+    capture.without.assign(arguments.begin() + 4, arguments.end());
+    answer = answer_is_recording + take_snapshot(request, peer, capture, host);
   } catch (const Error& error) {
     answer = answer_is_refusal + std::string(error.what());
   }

@@ -27,7 +27,7 @@ constexpr itimerval parser_cpu_time{.it_value = {.tv_sec = 10}};
 // Two paths follow it, a mount namespace's and a file's, or else a reader's uid, gid and groups. The children are
 // forks, so a function has the same address in them.
 struct Request {
-  enum { find, find_folder, filesystem, parse, choose_reader, parse_as_reader } errand = find;
+  enum { find, find_folder, filesystem, parse, choose_reader, parse_as_reader } detached = find;
   std::uint64_t resolve = 0;
   FileInspector::Parser parser = nullptr;
   std::uint64_t offset = 0;
@@ -54,7 +54,7 @@ void serve_as_parser(const Channel& opener) {
 }
 
 Message find_place(const Message& message) {
-  const auto [errand, resolve, parser, offset] = request_in(message);
+  const auto [detached, resolve, parser, offset] = request_in(message);
   const int root = message.file.get();
   const std::string mount_namespace = &message.bytes[sizeof(Request)];
   const char* path = &message.bytes[sizeof(Request) + mount_namespace.size() + 1];
@@ -63,7 +63,7 @@ Message find_place(const Message& message) {
                                          : syscall(SYS_openat2, root < 0 ? AT_FDCWD : root, path, &how, sizeof(how))));
   place = off_its_mount(std::move(place), mount_namespace);
   if (!place) return failure();
-  if (errand == Request::find_folder) return success({}, std::move(place));
+  if (detached == Request::find_folder) return success({}, std::move(place));
   struct statx status {};
   // Another user's FUSE mount tells root nothing. It has no devices, and what a process runs from it is a regular file.
   if (statx(place.get(), "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_TYPE, &status) != 0)
@@ -115,13 +115,13 @@ Message parse_as(const FileReader& reader, const Message& message) {
 
 Message answer(Message& message, std::optional<WorkerProcess>& parser, FileReader& reader) {
   const Request request = request_in(message);
-  if (request.errand == Request::choose_reader) {
+  if (request.detached == Request::choose_reader) {
     reader = reader_in(message);
     return success();
   }
-  if (request.errand == Request::parse_as_reader) return parse_as(reader, message);
-  if (request.errand == Request::parse) return have_parsed(message, parser);
-  if (request.errand != Request::filesystem) return find_place(message);
+  if (request.detached == Request::parse_as_reader) return parse_as(reader, message);
+  if (request.detached == Request::parse) return have_parsed(message, parser);
+  if (request.detached != Request::filesystem) return find_place(message);
   struct statfs status {};
   if (fstatfs(message.file.get(), &status) != 0) return failure();
   const FileInspector::Filesystem filesystem{status.f_type, (status.f_flags & ST_RDONLY) != 0};
@@ -184,12 +184,12 @@ std::optional<std::string> FileInspector::parse(Parser parser, int place, std::u
     ids.insert(ids.end(), reader->groups.begin(), reader->groups.end());
     const std::string_view bytes = as_bytes(ids.data(), std::min(ids.size(), most_ids) * sizeof(gid_t));
     const int space = reader->user_namespace ? reader->user_namespace->get() : -1;
-    const Request request{.errand = Request::parse_as_reader, .parser = parser, .offset = offset};
+    const Request request{.detached = Request::parse_as_reader, .parser = parser, .offset = offset};
     if (ask(encode({Request::choose_reader}, bytes), space, device)) {
       if (auto reply = ask(encode(request), place, device)) return std::move(reply->bytes);
     }
   }
-  auto reply = ask(encode({.errand = Request::parse, .parser = parser, .offset = offset}), place, device);
+  auto reply = ask(encode({.detached = Request::parse, .parser = parser, .offset = offset}), place, device);
   return reply ? std::optional(std::move(reply->bytes)) : std::nullopt;
 }
 

@@ -29,6 +29,7 @@ class CudaCapture {
   // Adds the logs of the threads and communicators of the processes that are still running, and the GPU's backlog.
   void finish(std::vector<Event>& events);
   Lost take_losses();
+  std::uint64_t nccl_calls(Pid pid) const { return nccl_.calls_of(pid); }
 
  private:
   struct Injected {

@@ -165,4 +165,12 @@ std::uint64_t NcclCapture::lost() const {
   return lost;
 }
 
+std::uint64_t NcclCapture::calls_of(Pid pid) const {
+  const auto rank = ranks_.find(pid);
+  if (rank == ranks_.end() || rank->second.communicators.empty()) return 0;
+  std::uint64_t calls = 1;
+  for (const auto& [key, told] : rank->second.communicators) calls += told.logged;
+  return calls;
+}
+
 }  // namespace tracegpu

@@ -23,6 +23,8 @@ class NcclCapture {
   // Adds all that has changed.
   std::set<Pid> read_all(Time time, std::vector<Event>& events);
   std::uint64_t lost() const;
+  // One more than the calls that were last read of a process, or 0 if it has no communicator.
+  std::uint64_t calls_of(Pid pid) const;
 
  private:
   struct Library {

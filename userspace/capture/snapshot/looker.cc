@@ -6,10 +6,10 @@
 #include <sstream>
 #include <thread>
 
-#include "base/bytes.h"
 #include "base/text.h"
 #include "capture/snapshot/open_files.h"
 #include "capture/snapshot/process_reader.h"
+#include "capture/snapshot/stack_words.h"
 
 namespace tracegpu {
 namespace {
@@ -18,9 +18,9 @@ using namespace std::chrono_literals;
 
 // Work on a thread that may never come back. That thread shares this, and owns all else that it uses.
 template <class Result>
-class Errand {
+class DetachedTask {
  public:
-  explicit Errand(Result first) : result_(std::move(first)) {}
+  explicit DetachedTask(Result first) : result_(std::move(first)) {}
 
   std::atomic<std::uint64_t> reads = 0;
 
@@ -54,7 +54,7 @@ class Errand {
     return done_.valid() && done_.wait_for(0s) == std::future_status::ready;
   }
 
-  // The task holds a reference to this errand, and the future holds the task.
+  // The task holds a reference to this object, and the future holds the task.
   std::shared_future<void> take_future() { return std::move(done_); }
 
  private:
@@ -62,26 +62,6 @@ class Errand {
   Result result_;
   std::future<void> done_;
 };
-
-// The innermost word of a stack, up to `limit`, that is a return address into other code than MPI's or CUDA's.
-std::uint64_t start_of_callers_frames(const Snapshot& snapshot, std::uint64_t limit) {
-  const RawStack* raw = snapshot.stack.raw.get();
-  if (raw == nullptr || !raw->code || raw->memory.empty()) return limit;
-  const MemoryCopy& top = raw->memory.front();
-  for (std::uint64_t at = 0; const auto found = read_at<Address>(top.bytes, at); at += sizeof(Address)) {
-    const Address word = *found;
-    const std::uint64_t slot = number(top.start) + at;
-    if (slot >= limit) break;
-    const auto after = raw->code->upper_bound(word);
-    const CodeRange* code = after != raw->code->begin() ? &std::prev(after)->second : nullptr;
-    if (code != nullptr && word < code->end && code->file &&
-        !starts_with_any(base_name(code->file->path),
-                         {"libmpi", "libopen-", "mca_", "libuc", "libfabric", "libpsm", "libevent", "libcuda",
-                          "libnccl", "libc.so", "libc-2.", "ld-", "[vdso]"}))
-      return slot;
-  }
-  return limit;
-}
 
 // A thread that spins in one call churns only the frames near the top of its stack.
 bool has_same_stack(const ThreadLook& before, const ThreadLook& now) {
@@ -105,16 +85,17 @@ void continue_readings(const Look& earlier, Look& look) {
     if (before == nullptr) continue;
     std::vector<Reading> readings = before->readings;
     Reading now = thread.readings.back();
-    now.same_stack = now.stance == Stance::runs && has_same_stack(*before, thread);
+    now.same_stack = now.run_state == RunState::runs && has_same_stack(*before, thread);
     // A loop that polls is now and then caught awake, with its variables half set. Where it sleeps says more.
     Reading asleep = now;
     asleep.variables = readings.back().variables;
-    if (now.stance == Stance::runs && readings.back().stance == Stance::waits_with_timeout &&
-        !has_moved(readings.back(), asleep)) {
+    if (now.busy_wait == 0 && now.run_state == RunState::runs &&
+        readings.back().run_state == RunState::waits_with_timeout && !has_moved(readings.back(), asleep)) {
       thread = *before;
       now = asleep;
     }
-    if (readings.size() == 1 && readings[0].stance == Stance::runs && now.stance == Stance::waits_with_timeout)
+    if (readings.size() == 1 && readings[0].run_state == RunState::runs &&
+        now.run_state == RunState::waits_with_timeout)
       readings[0].variables = 0;
     readings.push_back(now);
     if (readings.size() > most_readings) readings.erase(readings.begin());
@@ -147,11 +128,11 @@ void search_outside(const std::vector<LookTarget>& targets, const std::atomic<Ti
     wanted.merge(ends_wanted_by(job.processes[target.pid], target.tasks.front().task.uid));
   }
   if (wanted.empty()) return;
-  const auto errand = std::make_shared<Errand<Holders>>(Holders());
-  errand->start([=] { errand->hand_in(find_outside_holders(wanted, members, errand->reads)); });
-  const bool searched = errand->wait(deadline);
-  errand->take_future();
-  const Holders holders = errand->result();
+  const auto detached = std::make_shared<DetachedTask<Holders>>(Holders());
+  detached->start([=] { detached->hand_in(find_outside_holders(wanted, members, detached->reads)); });
+  const bool searched = detached->wait(deadline);
+  detached->take_future();
+  const Holders holders = detached->result();
   for (const LookTarget& target : targets) {
     Look& look = job.processes[target.pid];
     look.outside_searched = searched;
@@ -179,36 +160,40 @@ JobLook Looker::look(const std::vector<LookTarget>& targets, const JobLook& earl
     const auto found = earlier.processes.find(pid);
     return found != earlier.processes.end() ? &found->second : nullptr;
   };
-  std::vector<std::shared_ptr<Errand<Look>>> errands;
+  std::vector<std::shared_ptr<DetachedTask<Look>>> tasks;
   const auto start = [&](const LookTarget& target) {
     Look outline = outline_of(target);
     outline.gap = "its memory did not answer, as when a thread is stuck in the kernel with the address space locked";
-    const auto errand = errands.emplace_back(std::make_shared<Errand<Look>>(outline));
+    const auto detached = tasks.emplace_back(std::make_shared<DetachedTask<Look>>(outline));
     if (stuck_.contains(target.pid) || Clock::now() >= deadline_.load()) return;
     const Look* before = earlier_look(target.pid);
-    errand->start(
-        [errand, target, sockets, look = std::move(outline), before = before != nullptr ? *before : Look()]() mutable {
-          read_threads(target, &before, look, errand->reads);
-          look.gap = "its descriptors did not answer";
-          errand->hand_in(look);
-          read_relations(target, *sockets, look, errand->reads);
-          look.gap = target.lacks_threads ? "some of its threads were not listed" : "";
-          errand->hand_in(std::move(look));
-        });
+    detached->start([detached, target, sockets, look = std::move(outline),
+                     before = before != nullptr ? *before : Look()]() mutable {
+      read_threads(target, &before, look, detached->reads);
+      look.gap = "its descriptors did not answer";
+      detached->hand_in(look);
+      read_relations(target, *sockets, look, detached->reads);
+      look.gap = target.lacks_threads ? "some of its threads were not listed" : "";
+      detached->hand_in(std::move(look));
+    });
   };
 
   JobLook job;
   for (std::size_t i = 0; i < targets.size(); i++) {
-    while (errands.size() < std::min(i + most_at_once, targets.size())) start(targets[errands.size()]);
+    while (tasks.size() < std::min(i + most_at_once, targets.size())) start(targets[tasks.size()]);
     const Pid pid = targets[i].pid;
     if (!stuck_.contains(pid)) {
-      const bool answered = errands[i]->wait(deadline_);
-      const std::shared_future<void> done = errands[i]->take_future();
+      const bool answered = tasks[i]->wait(deadline_);
+      const std::shared_future<void> done = tasks[i]->take_future();
       if (!answered && done.valid()) stuck_[pid] = done;
     }
-    Look& look = job.processes[pid] = errands[i]->result();
+    Look& look = job.processes[pid] = tasks[i]->result();
     if (!look.gap.empty() && Clock::now() >= deadline_.load())
       look.gap = "trace-gpu was asked to stop before it had read it";
+    for (ThreadLook& thread : look.threads) {
+      Reading& reading = thread.readings.back();
+      if (thread.tid == leader_of(pid) || reading.busy_wait != 0) reading.nccl_calls = targets[i].nccl_calls;
+    }
     if (const Look* before = earlier_look(pid)) continue_readings(*before, look);
   }
   if (thorough) search_outside(targets, deadline_, job);

@@ -19,6 +19,7 @@ struct LookTarget {
   std::shared_ptr<const tg_interpreter> interpreter;
   bool without_messages = false;  // of exceptions
   bool lacks_threads = false;     // /proc has some that are not in `tasks`
+  std::uint64_t nccl_calls = 0;   // as a `Reading` has them
 };
 
 // The looks that were taken together.

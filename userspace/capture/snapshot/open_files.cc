@@ -96,7 +96,8 @@ std::vector<OpenFile> read_open_files(const tg_task& task, const std::vector<Thr
         file.socket = known->second.state;
       }
     }
-    if (awaited.contains(number) || file.kind == OpenKind::pipe || file.socket || file.locked_by)
+    if (awaited.contains(number) || file.kind == OpenKind::pipe || file.socket || file.locked_by ||
+        is_known_as(Role::lock_file, name))
       files.push_back(std::move(file));
   }
   return files;

@@ -110,10 +110,11 @@ class ThreadReader {
       if (!sample && read_blocked(found, look)) return;
     } while (!sample && !sampler.refused() && Clock::now() < deadline);
 
+    const bool matches = !sample || take_matching_sample(look, *sample);
     look.snapshot = {.moment = Moment::trace_end, .time = look.snapshot.time, .state = "running"};
     look.asleep_since.reset();
     Reading& reading = look.readings.back() = read_schedule(target_.pid, look.tid);
-    reading.stance = Stance::runs;
+    reading.run_state = RunState::runs;
     found.registers = sample ? sample->registers : tg_registers{};
     if (sample) set_registers(look.snapshot, found.registers);
     if (sample && !sample->in_kernel) {
@@ -122,11 +123,17 @@ class ThreadReader {
     }
     add_stack(found, sample ? std::move(sample->stack) : std::string(), look);
     reading.stack = look.snapshot.stack;
+    if (matches) return;
+    look.snapshot.stack = {StackId{next_look_stack++},
+                           std::make_shared<RawStack>(
+                               RawStack{.code = target_.code,
+                                        .why_short = "it moved too fast for its native frames to be matched with these",
+                                        .python = reading.stack.raw->python})};
   }
 
   // The frames of a thread that is running can come apart as they are read, as when a generator yields.
   std::optional<int> rank(const ThreadLook& main) {
-    const int most_tries = main.readings.back().stance == Stance::runs ? 4 : 1;
+    const int most_tries = main.readings.back().run_state == RunState::runs ? 4 : 1;
     for (int tries = 0; python_ && tries < most_tries; tries++) {
       if (tries > 0) memory_.forget();
       if (const auto found = rank_in_python(*objects_, python_->read(main.thread_pointer))) return found;
@@ -134,7 +141,35 @@ class ThreadReader {
     return std::nullopt;
   }
 
+  std::optional<int> joined_as(const ThreadLook& main) {
+    return python_ ? rank_joined_as(*objects_, python_->read(main.thread_pointer)) : std::nullopt;
+  }
+
  private:
+  std::vector<std::pair<PythonObjects::Object, int>> python_place(const ThreadLook& look) {
+    memory_.forget();
+    std::vector<std::pair<PythonObjects::Object, int>> place;
+    for (const LivingFrame& frame : python_ ? python_->read(look.thread_pointer).frames : std::vector<LivingFrame>())
+      place.emplace_back(frame.code, frame.instruction);
+    return place;
+  }
+
+  // Python's frames are read some time after the sample. They belong with it only if they were the same before it.
+  // On success, `memory_` holds those frames.
+  bool take_matching_sample(const ThreadLook& look, Sample& sample) {
+    constexpr int most_tries = 3;
+    auto before = python_place(look);
+    for (int tries = 0; tries < most_tries && !before.empty(); tries++) {
+      std::optional<Sample> next = Sampler(look.tid).take(20ms);
+      auto after = python_place(look);
+      if (next) sample = std::move(*next);
+      // A thread that has had no CPU meanwhile may still have moved between the first sample and `before`.
+      if (next && after == before) return true;
+      before = std::move(after);
+    }
+    return before.empty();
+  }
+
   std::optional<ThreadLook> read_once(tg_task_found& found, const ThreadLook& look) {
     const Reading before = read_schedule(target_.pid, look.tid);
     if (!refresh_if_blocked(found)) return std::nullopt;
@@ -146,7 +181,7 @@ class ThreadReader {
     read.wait = std::move(call.wait);
     if (read.wait.kind == WaitKind::path && read.kernel_stack.empty()) read.kernel_stack = kernel_stack_of(found.task);
     Reading& reading = read.readings.back() = before;
-    reading.stance = call.has_timeout ? Stance::waits_with_timeout : Stance::waits;
+    reading.run_state = call.has_timeout ? RunState::waits_with_timeout : RunState::waits;
     if (!add_stack(found, {}, read)) {
       reading.place = mark_with(number(read.snapshot.pc), number(read.snapshot.sp));
       for (const std::uint64_t value : arch::preserved_registers(found.registers))
@@ -213,7 +248,7 @@ class ThreadReader {
 bool is_unchanged(const ThreadLook& before, const ThreadLook& now) {
   const Reading& last = before.readings.back();
   const bool depends_on_others = before.wait.owner != Tid{} || before.wait.owner_pointer != Address{};
-  return last.stance != Stance::runs && last.turns != 0 && last.turns == now.readings.back().turns &&
+  return last.run_state != RunState::runs && last.turns != 0 && last.turns == now.readings.back().turns &&
          before.snapshot.stack.raw && before.snapshot.state == now.snapshot.state && !depends_on_others;
 }
 
@@ -244,7 +279,7 @@ Look outline_of(const LookTarget& target) {
                       .readings = {read_schedule(target.pid, Tid(task.tid))}};
     // The saved registers of a thread that is running are stale.
     if (found.state == 0) {
-      thread.readings.back().stance = Stance::runs;
+      thread.readings.back().run_state = RunState::runs;
     } else {
       set_registers(thread.snapshot, found.registers);
       if (found.off_cpu_ns > 0)
@@ -267,6 +302,7 @@ void read_threads(const LookTarget& target, const Look* earlier, Look& look, std
   ThreadReader reader(target, reads);
   look.rank = reader.rank(look.threads.front());
   if (!look.rank && earlier != nullptr) look.rank = earlier->rank;
+  look.joined_as = reader.joined_as(look.threads.front());
   std::vector<std::size_t> running;
   for (std::size_t i = 0; i < look.threads.size(); i++) {
     ThreadLook& thread = look.threads[i];

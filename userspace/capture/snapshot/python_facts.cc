@@ -7,6 +7,7 @@
 #include "capture/secrets/mask.h"
 #include "capture/snapshot/mark.h"
 #include "capture/snapshot/python_tasks.h"
+#include "capture/snapshot/stack_words.h"
 #include "timeline/python/frame.h"
 
 namespace tracegpu {
@@ -19,7 +20,7 @@ class PythonFacts {
 
   void add_name() {
     const auto start = std::ranges::find_if(
-        thread_.frames, [](const LivingFrame& frame) { return frame.is("/threading.py", "_bootstrap_inner"); });
+        thread_.frames, [](const LivingFrame& frame) { return frame.roles.has(Role::thread_start); });
     if (start == thread_.frames.end()) return;
     const auto attributes = objects_.attributes(start->self());
     look_.python_name = valid_utf8(shortened(objects_.text(objects_.find(attributes, "_name")), 64));
@@ -33,7 +34,7 @@ class PythonFacts {
       if (look_.exception) return;
     }
     // After the main program has ended, Python waits for its threads and runs its exit functions.
-    if (thread_.frames.empty() || !thread_.frames.back().is("/threading.py", "_shutdown")) return;
+    if (thread_.frames.empty() || !thread_.frames.back().roles.has(Role::awaits_threads)) return;
     const Object sys = objects_.find(objects_.dict_entries(thread_.frames.back().globals), "_sys");
     look_.exception = describe_exception(objects_.attribute(sys, "last_value"), true);
   }
@@ -118,6 +119,16 @@ class PythonFacts {
     if (variables != 0) reading.variables = variables;
   }
 
+  // While a library spins in one call, no frame of its callers changes. A loop that only keeps calling it does.
+  void add_busy_mark() {
+    std::uint64_t& mark = look_.readings.back().busy_wait;
+    for (const LivingFrame& frame : thread_.frames) {
+      mark = mark_with(mark_with(mark, frame.code), frame.line);
+      for (std::size_t i = 0; i < std::min(frame.variable_count, frame.slots.size()); i++)
+        mark = mark_with(mark, mark_of(objects_.out_of_cell(frame.slots[i])));
+    }
+  }
+
   void add_ended_work(const PythonThreads& living) {
     constexpr std::size_t most = 4, most_frames = 3;
     std::set<Object> values;
@@ -174,7 +185,7 @@ class PythonFacts {
       }
       for (const Object value : values) {
         const std::string text = valid_utf8(with_secrets_masked(objects_.text(value)));
-        const bool is_path = (text.starts_with('/') || text.ends_with(".lock")) && text != frame.file;
+        const bool is_path = (text.starts_with('/') || is_known_as(Role::lock_file, text)) && text != frame.file;
         if (is_path && look_.paths.size() < most_paths && std::ranges::count(look_.paths, text) == 0)
           look_.paths.push_back(text);
       }
@@ -390,6 +401,8 @@ void add_python_facts(PythonObjects& objects, PythonThreads& living, const Livin
   if (look.wait.kind == WaitKind::python_lock || look.wait.kind == WaitKind::sleep) facts.add_ended_work(living);
   facts.add_holds();
   facts.add_marks();
+  look.readings.back().busy_wait = 0;
+  if (is_in_busy_wait(look.snapshot)) facts.add_busy_mark();
   if (look.wait.kind == WaitKind::descriptors) facts.add_tasks(find_loop_tasks(objects, living, thread));
 }
 

@@ -35,13 +35,21 @@ std::optional<int> rank_variable_of(PythonObjects& objects, const LivingFrame& f
 std::optional<int> rank_in_python(PythonObjects& objects, const LivingThread& main) {
   const auto& frames = main.frames;
   // Only a process that multiprocessing has started is asked. Its parent may have set RANK for its children alone.
-  const auto start = std::ranges::find_if(
-      frames, [](const LivingFrame& frame) { return frame.is("/multiprocessing/process.py", "_bootstrap"); });
+  const auto start =
+      std::ranges::find_if(frames, [](const LivingFrame& frame) { return frame.roles.has(Role::worker_start); });
   if (start == frames.end()) return std::nullopt;
   std::optional<int> rank = rank_in_environ(objects, objects.find(objects.dict_entries(start->globals), "os"));
-  const auto spawn = std::ranges::find_if(
-      frames, [](const LivingFrame& frame) { return frame.is("/torch/multiprocessing/spawn.py", "_wrap"); });
-  if (!rank && spawn != frames.end() && spawn != frames.begin()) rank = rank_variable_of(objects, *std::prev(spawn));
+  const auto spawn =
+      std::ranges::find_if(frames, [](const LivingFrame& frame) { return frame.roles.has(Role::spawns_ranks); });
+  if (!rank) rank = rank_joined_as(objects, main);
+  if (!rank && spawn < start && spawn != frames.begin()) rank = rank_variable_of(objects, *std::prev(spawn));
+  return rank >= 0 && rank <= largest_python_rank ? rank : std::nullopt;
+}
+
+std::optional<int> rank_joined_as(PythonObjects& objects, const LivingThread& main) {
+  const auto joins =
+      std::ranges::find_if(main.frames, [](const LivingFrame& frame) { return frame.roles.has(Role::joins_ranks); });
+  const auto rank = joins != main.frames.end() ? rank_variable_of(objects, *joins) : std::nullopt;
   return rank >= 0 && rank <= largest_python_rank ? rank : std::nullopt;
 }
 

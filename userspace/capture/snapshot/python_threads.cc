@@ -59,7 +59,8 @@ void PythonThreads::read_frame(std::uint64_t frame, LivingThread& thread) {
   LivingFrame living{code, memory.word(frame + more.globals), raw.instruction, name.substr(name.rfind('.') + 1),
                      objects_.text(memory.word(code + layout.filename))};
   living.line = decode_python_frame(static_cast<int>(layout.minor), raw).line;
-  living.is_users = !is_framework({.file = living.file, .kind = FrameKind::python});
+  living.roles = Frame{.function = living.function, .file = living.file, .kind = FrameKind::python}.known_roles();
+  living.is_users = !living.roles.has(Role::installed);
   const int variables = std::clamp(memory.integer(code + more.variable_count), 0, most_slots);
   int slots = variables + std::clamp(memory.integer(code + more.stack_size), 0, most_slots);
   if (layout.minor < 11) slots = std::min(slots + room_for_cells, memory.integer(frame + PythonObjects::first_field));

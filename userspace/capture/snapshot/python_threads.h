@@ -13,6 +13,7 @@ struct LivingFrame {
   int instruction = 0;
   std::string function;  // without its class
   std::string file;
+  Roles roles;
   bool is_users = false;  // it is neither the standard library's nor an installed package's
   // The variables come first, and then the values that it is working on. The last of those may be stale.
   std::vector<Object> slots;

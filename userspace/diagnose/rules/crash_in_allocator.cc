@@ -7,9 +7,7 @@ Verdict crash_in_allocator(const Case& it) {
   if (it.fault == nullptr || it.incident.signal() != SIGSEGV || it.frames.empty()) return std::nullopt;
   const Frame* entry = nullptr;
   for (const Frame& frame : it.frames) {
-    if (frame.module != it.frames[0].module ||
-        !starts_with_any(frame.module, {"libc.so", "libc-2.", "libtcmalloc", "libjemalloc"}))
-      break;
+    if (frame.module != it.frames[0].module || (!frame.is(Role::c_library) && !frame.is(Role::allocator))) break;
     if (starts_with_any(frame.function,
                         {"malloc", "calloc", "realloc", "free", "cfree", "posix_memalign", "aligned_alloc",
                          "_int_malloc", "_int_free", "__libc_malloc", "__libc_free", "tc_", "operator "}) &&

@@ -7,9 +7,8 @@ namespace tracegpu::rules {
 Verdict crash_in_exit_handler(const Case& it) {
   const auto call = hook_in(it.frames);
   if (!call || call->hook != Hook::exit_handler) return std::nullopt;
-  const auto in_python = std::find_if(it.frames.data(), call->function, [](const Frame& frame) {
-    return starts_with_any(frame.module, {"python", "libpython"});
-  });
+  const auto in_python =
+      std::find_if(it.frames.data(), call->function, [](const Frame& frame) { return frame.is(Role::interpreter); });
   const bool after_python = it.python.finalizing && in_python != call->function;
   if (it.fault == nullptr ? !after_python || !it.aborted() : it.incident.signal() != SIGSEGV) return std::nullopt;
   const std::string& module = call->function->module;

@@ -34,6 +34,9 @@ const NearXid* leading_xid(const Case& it, const std::vector<NearXid>& xids) {
 }
 
 Confidence confidence_in_xid(const Case& it, const NearXid& lead) {
+  // A rank that others wait for, and whose own GPU failed as the hang began, is stuck on that failure.
+  if (const Hang* hang = std::get_if<Hang>(&it.incident.what))
+    return hang->end().on_gpu && lead.tie != XidTie::unassigned ? Confidence::likely : Confidence::possible;
   const CudaStickyError* error = it.incident.sticky_error();
   const bool gpu_failed_it = error != nullptr || !it.process.cuda.sticky_errors.empty() || it.aborted();
   if (lead.tie == XidTie::own) {

@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include "diagnose/circumstances.h"
+#include "diagnose/exception_evidence.h"
 #include "diagnose/rule_list.h"
 #include "diagnose/senders.h"
 #include "timeline/signals.h"
@@ -96,7 +97,12 @@ Verdict killed(const Case& it) {
   // That a SIGKILL followed a SIGTERM is told below.
   if (std::ranges::any_of(chain, [&](const SignalStep& step) { return step.receiver != &it.process; }))
     finding.evidence = steps_of(it, chain);
-  if (const auto* kill = std::get_if<Kill>(&it.incident.what); kill != nullptr && kill->handled && it.process.exit) {
+  if (const auto* kill = std::get_if<Kill>(&it.incident.what); kill != nullptr && kill->raised) {
+    const auto& frames = kill->raised->exception->traceback.frames;
+    finding.evidence.emplace_back(fmt::format("It handled the signal, and {} it died of {}{}.",
+                                              it.ago(kill->raised->time), describe(*kill->raised->exception),
+                                              frames.empty() ? "" : ", raised in " + python_place(frames)));
+  } else if (kill != nullptr && kill->handled && it.process.exit) {
     finding.evidence.emplace_back(fmt::format("It handled the signal, and ended with {}, {}.",
                                               describe_exit(*it.process.exit), it.ago(it.process.exit->time)));
   }

@@ -87,9 +87,7 @@ Verdict by_two_abis(const Case& it) {
 
 Verdict by_two_copies(const Case& it) {
   const std::span<const Frame> frames = failing_call(it);
-  const auto own = std::ranges::find_if(frames, [](const Frame& frame) {
-    return !starts_with_any(frame.module, {"libc.so", "libc-2.", "libpthread"});
-  });
+  const auto own = std::ranges::find_if(frames, [](const Frame& frame) { return !frame.is(Role::c_library); });
   if (own == frames.end()) return std::nullopt;
   const std::vector<std::string> copies = copies_of(it.process, own->module);
   if (copies.size() < 2) return std::nullopt;

@@ -1,6 +1,7 @@
 // The process asked for memory, a mapping or a thread, and one of its limits refused it.
 #include "diagnose/abort_evidence.h"
 #include "diagnose/rule_list.h"
+#include "incidents/limits.h"
 
 namespace tracegpu::rules {
 namespace {

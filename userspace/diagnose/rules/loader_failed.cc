@@ -7,9 +7,7 @@
 namespace tracegpu::rules {
 
 Verdict loader_failed(const Case& it) {
-  const auto is_in_loader = [](const Frame& frame) {
-    return starts_with_any(base_name(frame.module), {"ld-linux", "ld-2."});
-  };
+  const auto is_in_loader = [](const Frame& frame) { return module_is(Role::linker, base_name(frame.module)); };
   const auto* exit = std::get_if<FailedExit>(&it.incident.what);
   if (exit == nullptr || it.frames.empty() || !is_in_loader(it.frames.front())) return std::nullopt;
   Finding finding{

@@ -13,10 +13,16 @@ Verdict python_exception(const Case& it) {
                   .summary = "it raised " + describe(raised.chain[0]),
                   .evidence = story_of_exception(it),
                   .advice = "start from that line. The traceback shows how it was reached."};
+  // That a deeper call only gave up for the handler is known from nothing but its name.
+  const auto& frames = raised.traceback->frames;
+  if (raised.exit_call != nullptr && !raised.exit_call->frames.empty() && !frames.empty() &&
+      is_users_python(frames.back()) && users_line(raised.exit_call->frames) != nullptr &&
+      users_line(raised.exit_call->frames)->function != frames.back().function)
+    finding.confidence = Confidence::likely;
   // If the other process had been recorded failing, that would be the incident.
-  if (complaint_in(words_of(it.incident)) != Complaint::none) {
+  if (const Complaint complaint = complaint_of(it.incident); complaint != Complaint::none) {
     finding.symptom = true;
-    finding.advice = blames_a_peer(it.incident)
+    finding.advice = blames_a_peer(complaint) || complaint == Complaint::lost_connection
                          ? "look at the other end: a peer, perhaps on another host, may have failed first."
                          : "see what the process that it names printed.";
   }

@@ -41,8 +41,7 @@ int run_export(const ExportOptions& options) {
   exit_when_out_of_memory();
   InputFiles files(options.files);
   LaterNames names(options.symbols);
-  PerfettoExport trace(OutputFile(options.output, invoking_user()), files.holds_several_recordings(),
-                       options.known_failures);
+  PerfettoExport trace(OutputFile(options.output, invoking_user()), files.holds_several_recordings());
   files.for_each([&](RecordingReader& reader) {
     trace.begin_recording(reader.header());
     add_events(reader, trace, names);

@@ -5,11 +5,10 @@
 
 namespace tracegpu {
 
-PerfettoExport::PerfettoExport(OutputFile file, bool several_recordings, KnownFailures site)
+PerfettoExport::PerfettoExport(OutputFile file, bool several_recordings)
     : file_(std::move(file)),
       canvas_([this](std::string_view bytes) { file_.write(bytes); }),
-      placement_{0, several_recordings},
-      site_(std::move(site)) {}
+      placement_{0, several_recordings} {}
 
 void PerfettoExport::begin_recording(const Header& header) {
   timeline_ = Timeline(header);
@@ -23,7 +22,7 @@ void PerfettoExport::add(const Event& event) {
 }
 
 void PerfettoExport::end_recording(const std::string& damage) {
-  const std::vector<Incident> incidents = diagnose(timeline_, site_);
+  const std::vector<Incident> incidents = diagnose(timeline_);
   chart_->finish(incidents, damage);
   std::ranges::move(ranks_of(timeline_, incidents, placement_.recording++), std::back_inserter(ranks_));
 }

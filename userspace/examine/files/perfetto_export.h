@@ -1,10 +1,10 @@
 // Turns recordings into one Perfetto trace, an event at a time.
 #pragma once
 
-#include "diagnose/known/table.h"
 #include "examine/files/output_file.h"
+#include "incidents/job/ranks.h"
 #include "incidents/pruning.h"
-#include "incidents/ranks.h"
+#include "knowledge/knowledge.h"
 #include "render/chart/chart.h"
 #include "render/perfetto/canvas.h"
 
@@ -13,7 +13,7 @@ namespace tracegpu {
 // Its memory does not grow with the length of a recording. Any call throws if the file cannot be written.
 class PerfettoExport {
  public:
-  PerfettoExport(OutputFile file, bool several_recordings, KnownFailures site);
+  PerfettoExport(OutputFile file, bool several_recordings);
 
   void begin_recording(const Header& header);
   void add(const Event& event);
@@ -28,7 +28,6 @@ class PerfettoExport {
   OutputFile file_;
   PerfettoCanvas canvas_;
   Placement placement_;
-  KnownFailures site_;
   Timeline timeline_;
   std::optional<Chart> chart_;
   Growth growth_;

@@ -20,7 +20,7 @@ namespace {
 
 // Reads the recording into a new one of `timelines`, and draws it too if there is a canvas.
 Analysis analyse(RecordingReader& reader, std::deque<Timeline>& timelines, Canvas* canvas, bool among_others,
-                 const KnownFailures& site, LaterNames& names) {
+                 LaterNames& names) {
   Timeline& timeline = timelines.emplace_back(reader.header());
   std::optional<Chart> chart;
   if (canvas != nullptr) chart.emplace(*canvas, timeline, Placement{timelines.size() - 1, among_others});
@@ -29,7 +29,7 @@ Analysis analyse(RecordingReader& reader, std::deque<Timeline>& timelines, Canva
     chart ? chart->add(*event) : timeline.apply(*event);
   }
   for (const std::string& warning : reader.warnings("this report")) say(warning);
-  Analysis analysis{&timeline, diagnose(timeline, site), !reader.damage().empty()};
+  Analysis analysis{&timeline, chart ? diagnose(timeline) : find_incidents(timeline), !reader.damage().empty()};
   if (chart) chart->finish(analysis.incidents, reader.damage());
   return analysis;
 }
@@ -47,17 +47,11 @@ int run_report(const ReportOptions& options) {
   std::vector<Analysis> analyses;
   files.for_each([&](RecordingReader& reader) {
     canvas.begin_recording();
-    analyses.push_back(analyse(reader, timelines, html ? &canvas : nullptr, files.holds_several_recordings(),
-                               options.known_failures, names));
+    analyses.push_back(analyse(reader, timelines, html ? &canvas : nullptr, files.holds_several_recordings(), names));
   });
   if (!names.trouble().empty()) say(names.trouble());
 
-  std::vector<HostIncidents> hosts;
-  hosts.reserve(analyses.size());
-  for (Analysis& analysis : analyses) hosts.push_back({analysis.timeline, &analysis.incidents});
-  if (const auto [timeline, hang] = join_hangs(hosts); hang != nullptr)
-    diagnose(*timeline, *hang, options.known_failures);
-
+  diagnose(analyses, options.clock_error);
   if (options.json) {
     write_json_report(analyses, options.clock_error, print);
   } else if (html) {

@@ -5,8 +5,8 @@
 
 namespace tracegpu {
 
-LiveExport::LiveExport(const std::string& path, const User& user, const Header& header, const KnownFailures& site) {
-  export_.emplace(OutputFile(path, user, ExitStatus::cannot_trace), false, site);
+LiveExport::LiveExport(const std::string& path, const User& user, const Header& header) {
+  export_.emplace(OutputFile(path, user, ExitStatus::cannot_trace), false);
   export_->begin_recording(header);
 }
 

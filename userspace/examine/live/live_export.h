@@ -10,7 +10,7 @@ namespace tracegpu {
 class LiveExport {
  public:
   // Throws if the file cannot be made.
-  LiveExport(const std::string& path, const User& user, const Header& header, const KnownFailures& site);
+  LiveExport(const std::string& path, const User& user, const Header& header);
 
   // Takes the stacks, and the events that are new since the last call.
   void add(const Excerpt& excerpt, const std::vector<Event>& stacks);

@@ -31,7 +31,7 @@ Reporter::Reporter(const TraceOptions& options, User user, Header header, Unwind
       out_(options.command.empty() ? STDOUT_FILENO : STDERR_FILENO),
       unwind_(RememberingUnwinder(std::move(unwind))) {
   if (options.output.ends_with(".pftrace")) {
-    export_.emplace(options.output, user_, header_, options.known_failures);
+    export_.emplace(options.output, user_, header_);
   } else if (!options.output.empty()) {
     recording_ = LiveRecording::at(options.output, user_, header_);
   }
@@ -98,7 +98,7 @@ void Reporter::report_on(const Excerpt& window, FileHolds holds, bool last) {
   holds.clear();
   const Timeline& timeline = examination.timeline();
   const std::vector<Event>& stacks = examination.stacks();
-  const std::vector<Incident> incidents = diagnose(timeline, options_.known_failures);
+  const std::vector<Incident> incidents = diagnose(timeline);
 
   any_incident_ = any_incident_ || !incidents.empty();
   const auto worth_saving = std::ranges::find_if_not(incidents, [&](const Incident& each) { return is_brief(each); });
@@ -169,8 +169,7 @@ void Reporter::print_json(const Timeline& timeline, const std::vector<Incident>&
   if (Fd file = timeline.window_start() && recording_ ? recording_->reopen() : Fd()) {
     RecordingReader reader(std::move(file), recording_->path());
     const Recording whole = read_recording(reader);
-    write_json_report({{&whole.timeline, diagnose(whole.timeline, options_.known_failures), !whole.damage.empty()}},
-                      default_clock_error, write);
+    write_json_report({{&whole.timeline, diagnose(whole.timeline), !whole.damage.empty()}}, default_clock_error, write);
   } else {
     write_json_report({{&timeline, incidents, false}}, default_clock_error, write);
   }

@@ -13,8 +13,8 @@
 #include "examine/launch/signal_relay.h"
 #include "examine/live/reporter.h"
 #include "examine/own_process.h"
+#include "examine/watch/hang_watch.h"
 #include "examine/watch/last_looks.h"
-#include "examine/watch/lookout.h"
 #include "stacks/sandbox.h"
 #include "version.h"
 
@@ -45,7 +45,7 @@ class Trace {
     look_for_the_last_time(reason);
     take(collector_->finish(reason));
     const bool written = reporter_->finish(history_, held_.take());
-    lookout_.reset();
+    hang_watch_.reset();
     collector_.reset();
     if (!job_) return number(written ? ExitStatus::ok : ExitStatus::failed);
     // The trace may be over before the job is, and with -d long before.
@@ -84,8 +84,8 @@ class Trace {
       return unwind_in_sandbox(stacks, user);
     });
     if (!options_.snapshot)
-      lookout_.emplace(*collector_, WatchOptions{options_.hang_after, options_.hang_after.has_value()},
-                       [](Pid) { return 1; });
+      hang_watch_.emplace(*collector_, WatchOptions{options_.hang_after, options_.hang_after.has_value()},
+                          [](Pid) { return 1; });
     take(collector_->attach(header_.targets));
     if (!caller.losses.empty())
       say(fmt::format("the job differs from one that is not traced: {}", fmt::join(caller.losses, "; ")));
@@ -100,7 +100,8 @@ class Trace {
     const Time deadline = options_.duration ? Clock::now() + *options_.duration : Time::max();
     Time next_stream = Clock::now() + stream_interval;
     while (true) {
-      collector_->wait(relay_ ? relay_->fd() : signals_.get(), std::min(deadline, lookout_->next_due()) - Clock::now());
+      collector_->wait(relay_ ? relay_->fd() : signals_.get(),
+                       std::min(deadline, hang_watch_->next_due()) - Clock::now());
       const bool interrupted = relay_ ? relay_->relay() : is_asked_to_stop(signals_);
       take(collector_->poll());
 
@@ -162,7 +163,7 @@ class Trace {
   }
 
   void take(std::vector<Event> events) {
-    if (lookout_) events = lookout_->pass(std::move(events));
+    if (hang_watch_) events = hang_watch_->pass(std::move(events));
     for (FileHold& hold : collector_->take_holds()) held_.add(std::move(hold));
     for (Event& event : events) {
       if (relay_) relay_->credit_sender(event);
@@ -197,7 +198,7 @@ class Trace {
   std::optional<SignalRelay> relay_;
   Fd signals_;  // where no job is launched
   std::optional<Collector> collector_;
-  std::optional<Lookout> lookout_;
+  std::optional<HangWatch> hang_watch_;
   Header header_;
   History history_;
   std::size_t unstreamed_ = 0;             // events

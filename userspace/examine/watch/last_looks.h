@@ -30,8 +30,8 @@ class LastLooks {
   Time next_;
   std::optional<Time> first_;
   Looker looker_;
-  std::optional<Sighting> latest_;
-  std::future<Sighting> look_;
+  std::optional<JobSample> latest_;
+  std::future<JobSample> look_;
 };
 
 // The processes whose Slurm job, run id, pod uid or container is this one. Throws if there are none.

@@ -16,17 +16,18 @@ struct LookOrder {
                            std::vector<Event>& events);
 };
 
-struct Sighting {
+struct JobSample {
   Time time;
   JobLook job;
   std::vector<Event> cuda_logs;
+  Duration took{};
 };
 
 // It can take seconds, if a process does not answer.
-Sighting take_look(Looker& looker, LookOrder order, const Sighting* earlier);
+JobSample take_look(Looker& looker, LookOrder order, const JobSample* earlier);
 
 // `now` is the time of the events, which may be long after that of the look.
-void add_look_events(const Sighting& sighting, LookReason reason, Time still_since, Time now,
+void add_look_events(const JobSample& sample, LookReason reason, Time still_since, Time now,
                      std::vector<Event>& events);
 
 }  // namespace tracegpu

@@ -24,8 +24,8 @@ bool has_just_worked(const ThreadLook& thread) {
 }
 
 template <class Test>
-bool any_thread(const Sighting& sighting, Test test) {
-  return std::ranges::any_of(sighting.job.processes,
+bool any_thread(const JobSample& sample, Test test) {
+  return std::ranges::any_of(sample.job.processes,
                              [&](const auto& each) { return std::ranges::any_of(each.second.threads, test); });
 }
 
@@ -38,30 +38,35 @@ bool Standstill::is_due(Time now) const {
   return !told_ || (stirred_ && now - *told_ >= retell_after_);
 }
 
-bool Standstill::wants_look(const std::map<Pid, Reading>& pulse, Time now, bool thrifty) {
+bool Standstill::wants_look(const std::map<Pid, Reading>& counters, Time now, bool thrifty) {
   bool any_asleep = false;
   bool any_quiet = false;
-  for (const auto& [pid, reading] : pulse) {
-    const auto before = pulse_.find(pid);
-    if (before == pulse_.end()) continue;
+  bool all_counted = true;
+  for (const auto& [pid, reading] : counters) {
+    const auto before = counters_.find(pid);
+    if (before == counters_.end() || before->second.nccl_calls != reading.nccl_calls) called_ = now;
+    all_counted = all_counted && reading.nccl_calls != 0;
+    if (before == counters_.end()) continue;
     const auto interval = static_cast<std::uint64_t>((reading.time - before->second.time).count());
     any_asleep = any_asleep || reading.cpu_ns == before->second.cpu_ns;
     any_quiet = any_quiet || reading.cpu_ns - before->second.cpu_ns < interval / 50;
   }
   // One that was standing and has been on a CPU since may have moved on, which the next failure must not find untold.
-  const bool woke = standing_ && !standing_->moved && std::ranges::any_of(standing_->principals, [&](Pid pid) {
+  const bool woke = standing_ && !standing_->moved && std::ranges::any_of(standing_->processes, [&](Pid pid) {
                       const auto look = latest_->job.processes.find(pid);
-                      const auto now_read = pulse.find(pid);
-                      if (look == latest_->job.processes.end() || now_read == pulse.end()) return false;
+                      const auto now_read = counters.find(pid);
+                      if (look == latest_->job.processes.end() || now_read == counters.end()) return false;
                       const Reading& last = look->second.threads.front().readings.back();
-                      return last.stance == Stance::waits && last.turns != now_read->second.turns;
+                      return last.run_state == RunState::waits && last.turns != now_read->second.turns;
                     });
-  pulse_ = pulse;
+  counters_ = counters;
   if (standing_ && standing_->moved && now - *standing_->moved > standing_kept) standing_.reset();
 
-  // A busy job is looked at rarely, in case it is only spinning. One that stands is looked at ever less often.
+  // A rank that spins looks busy, and sites time out a collective after as little as a minute. So a busy job is
+  // looked at rarely only while its calls of NCCL show progress. One that stands is looked at ever less often.
   Duration gap = longest_gap();
-  if (any_quiet && !thrifty) gap = std::min<Duration>(gap, 4s);
+  if (!all_counted && !thrifty) gap = std::min<Duration>(gap, 20s);
+  if ((any_quiet || (all_counted && now - called_ >= 10s)) && !thrifty) gap = std::min<Duration>(gap, 4s);
   if ((any_asleep || standing_looks_ > 0) && !thrifty)
     gap = std::min<Duration>(longest_gap(), 500ms * (1 << std::min(standing_looks_, 8)));
   if (!woke && !is_due(now) && now - last_look_ < gap) return false;
@@ -72,9 +77,9 @@ bool Standstill::wants_look(const std::map<Pid, Reading>& pulse, Time now, bool 
 void Standstill::remember(std::vector<Pid> standing) {
   standing_looks_ = standing.empty() ? 0 : standing_looks_ + 1;
   // The first rank to time out must not cost us the look at which it was still waiting.
-  if (standing_ && !std::ranges::includes(standing, standing_->principals)) {
+  if (standing_ && !std::ranges::includes(standing, standing_->processes)) {
     standing_->moved = standing_->moved.value_or(latest_->time);
-    if (standing.size() < standing_->principals.size()) return;
+    if (standing.size() < standing_->processes.size()) return;
   }
   if (standing.empty()) return;
   Time since;
@@ -82,14 +87,14 @@ void Standstill::remember(std::vector<Pid> standing) {
   standing_ = {latest_, std::move(standing), looks_since_ > 0 ? since_ : since};
 }
 
-void Standstill::take(std::shared_ptr<const Sighting> sighting, bool has_ranks, std::vector<Event>& events) {
+void Standstill::take(std::shared_ptr<const JobSample> sample, bool has_ranks, std::vector<Event>& events) {
   const Time before = latest_ ? latest_->time : began_;
-  latest_ = std::move(sighting);
+  latest_ = std::move(sample);
   const Time now = latest_->time;
   std::vector<Pid> standing;
   std::optional<Time> moved;
-  std::erase_if(moved_, [&](const auto& each) { return !pulse_.contains(each.first); });
-  for (const auto& [pid, reading] : pulse_) {
+  std::erase_if(moved_, [&](const auto& each) { return !counters_.contains(each.first); });
+  for (const auto& [pid, reading] : counters_) {
     const auto look = latest_->job.processes.find(pid);
     if (look == latest_->job.processes.end()) continue;
     const ThreadLook& main = look->second.threads.front();
@@ -127,8 +132,8 @@ void Standstill::take(std::shared_ptr<const Sighting> sighting, bool has_ranks, 
 void Standstill::on_failure(Time now, std::vector<Event>& events) {
   const std::optional<Standing> standing = std::exchange(standing_, std::nullopt);
   if (!standing) return;
-  add_look_events(*standing->sighting, LookReason::ending, standing->since, now, events);
-  const Pid first = standing->principals.front();
+  add_look_events(*standing->sample, LookReason::ending, standing->since, now, events);
+  const Pid first = standing->processes.front();
   if (standing->moved) events.push_back({now, first, leader_of(first), MovedAgain{standing->since, *standing->moved}});
 }
 

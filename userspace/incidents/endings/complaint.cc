@@ -7,14 +7,6 @@
 #include "incidents/last_words.h"
 
 namespace tracegpu {
-namespace {
-
-bool has_phrase(std::string_view words, std::string_view phrases) {
-  return std::ranges::any_of(split(phrases, '|'),
-                             [&](std::string_view phrase) { return words.find(phrase) != std::string_view::npos; });
-}
-
-}  // namespace
 
 std::string words_of(const Incident& failure) {
   std::string words;
@@ -27,36 +19,24 @@ std::string words_of(const Incident& failure) {
     words = texts->exception_type + ": " + texts->exception_text + "\n" + texts->printed;
   }
   if (const auto* exit = std::get_if<FailedExit>(&failure.what)) words += exit->message;
-  std::ranges::transform(words, words.begin(), [](unsigned char c) { return std::tolower(c); });
   return words;
 }
 
-Complaint complaint_in(std::string_view words) {
-  if (has_phrase(words,
-                 "killedworker|killed by|was killed|with signal|by signal|terminated abruptly|brokenprocesspool|"
-                 "terminatedworker|workerlost|workercrashed|actordied|worker died|process died|timeoutexpired|"
-                 "exited unexpectedly|died unexpectedly|sigkill|sigterm|sigsegv"))
-    return Complaint::killed_process;
-  if (has_phrase(words,
-                 "childfailederror|processraisedexception|processexitedexception|calledprocesserror|exit status|"
-                 "exit code|exitcode|return code|returncode|worker failed|child failed|process failed"))
-    return Complaint::failed_process;
-  if (has_phrase(words,
-                 "closed by peer|reset by peer|connection closed|connection was likely closed|connection reset|"
-                 "connectionreseterror|broken pipe|brokenpipeerror|eoferror|remote process exited|ncclremoteerror|"
-                 "socket closed|socket unexpectedly closed|failed to recv, got 0 bytes|communicator was aborted|"
-                 "rendezvousconnectionerror|rendezvousclosederror|commclosederror"))
+Complaint complaint_of(const Incident& failure) {
+  const Roles said = roles_of(Described::message, words_of(failure));
+  const auto* raised = std::get_if<Exception>(&failure.what);
+  const auto came_through = [&](Role role) {
+    return raised != nullptr && std::ranges::any_of(raised->chain, [&](const PythonException& each) {
+             return !each.traceback.frames.empty() && each.traceback.frames.front().is(role);
+           });
+  };
+  if (said.has(Role::killed_process)) return Complaint::killed_process;
+  if (said.has(Role::failed_process)) return Complaint::failed_process;
+  if (said.has(Role::lost_peer) || (said.has(Role::lost_connection) && came_through(Role::collective)))
+    return Complaint::lost_peer;
+  if (said.has(Role::lost_connection) || (said.has(Role::end_of_input) && came_through(Role::connection)))
     return Complaint::lost_connection;
-  if (has_phrase(words,
-                 "collective operation timeout|timed out waiting|timed out initializing process group|"
-                 "monitoredbarrier|dump signal due to a collective timeout|wait timeout after"))
-    return Complaint::timeout;
-  return Complaint::none;
-}
-
-bool blames_a_peer(const Incident& failure) {
-  const Complaint complaint = complaint_in(words_of(failure));
-  return complaint == Complaint::lost_connection || complaint == Complaint::timeout;
+  return said.has(Role::peer_timeout) ? Complaint::timeout : Complaint::none;
 }
 
 bool names_number(std::string_view words, int number) {

@@ -26,17 +26,44 @@ int shell_status_of(const Process& process) {
 bool was_killed_by(const Timeline& timeline, const Incident& failure, const Process& process) {
   const Actor* killer = failure.is<Kill>() ? killer_of(failure) : nullptr;
   const Process* sender = killer != nullptr ? timeline.process(killer->pid, failure.time) : nullptr;
-  return sender != nullptr &&
-         (sender == &process || (sender->name.ends_with("kill") && sender->parent == process.pid()));
+  return sender != nullptr && (sender == &process || (plays(*sender, Role::killer) && sender->parent == process.pid()));
 }
 
 // Whether the parent went on to other real work after this child had failed.
 bool carried_on_after(const Timeline& timeline, const Process& parent, Time end) {
-  return std::ranges::any_of(timeline.processes(), [&](const auto& entry) {
-    const Process& later = entry.second;
-    return later.parent == parent.pid() && later.key.started > end && later.exit &&
-           ((later.interpreter && later.executed) || later.exit->time - later.key.started > 500ms);
+  return std::ranges::any_of(timeline.children_of(parent), [&](const Process* later) {
+    return later->key.started > end && later->exit &&
+           ((later->interpreter && later->executed) || later->exit->time - later->key.started > 500ms);
   });
+}
+
+// When its parent could first have known. The exit hook runs before a process's memory is freed.
+Time time_told(const Process& parent, const Incident& child) {
+  const auto told = std::ranges::find_if(parent.signals, [&](const Signal& signal) {
+    return signal.number == SIGCHLD && signal.time >= end_of(child) && signal.context &&
+           signal.context->pid == child.process->pid();
+  });
+  return told != parent.signals.end() ? told->time : end_of(child);
+}
+
+// Jobs end their own workers all the time, so that is a failure only if the job then fails.
+bool is_routine_kill(const Timeline& timeline, const Incident& kill) {
+  const Process& process = *kill.process;
+  const Actor* actor = killer_of(kill);
+  const Process* killer = actor != nullptr ? timeline.process(actor->pid, kill.time) : nullptr;
+  if (killer == nullptr || killer->root != process.root || was_launched(timeline, process)) return false;
+  const Actor* first_sender = sender_of(*trace_back(timeline, process, *kill.sent()).back().signal);
+  if (first_sender == nullptr || timeline.process(first_sender->pid, kill.time) == nullptr) return false;
+  if (leads_rank(timeline, process) && !timeline.is_ancestor(killer->pid(), process)) return false;
+  const Duration span = carries_job(timeline, process) ? aftermath : echo_delay;
+  const auto fails_soon = [&](const Process* other) {
+    return other != &process && ended_badly(*other) && other->exit->time >= kill.time &&
+           other->exit->time - kill.time < span;
+  };
+  for (const Process* above = timeline.parent_of(process); above != nullptr; above = timeline.parent_of(*above)) {
+    if (fails_soon(above)) return kill.signal() != SIGKILL && !leads_rank(timeline, process) && killer == above;
+  }
+  return true;
 }
 
 // As in `trace-gpu -- yes | head`.
@@ -60,16 +87,19 @@ const Actor* killer_of(const Incident& failure) {
 
 bool stands_alone(const Timeline& timeline, const Incident& failure) {
   const Process& process = *failure.process;
-  if (failure.is<Exception>() || failure.is<FailedExit>())
-    return carries_job(timeline, process) && (ended_badly(process) || !process.exit);
-  if (!failure.is<Kill>() || failure.signal() == SIGKILL) return true;
-  if (leads_rank(timeline, process)) return true;
-  if (!process.cuda.used()) return was_launched(timeline, process) && !reader_of_output_left(failure);
-  // A pool ends its own workers, whether or not they use CUDA.
-  const Actor* killer = killer_of(failure);
-  const bool by_its_own = killer != nullptr && timeline.process(killer->pid, failure.time) != nullptr &&
-                          timeline.is_ancestor(killer->pid, process);
-  return !by_its_own || trace_back(timeline, process, *failure.sent()).size() > 1;
+  if (const auto& subject = timeline.header().subject;
+      subject && subject->process == process.key && subject->time == failure.time)
+    return true;
+  if (failure.is<Exception>() || failure.is<FailedExit>()) {
+    if (!ended_badly(process) && process.exit) return false;
+    // A script that ends with the program that it runs has failed of that program's exception.
+    const Process* top = failure.is<Exception>() ? top_through_wrappers(timeline, process) : nullptr;
+    return carries_job(timeline, process) ||
+           (top != nullptr && ended_badly(*top) && top->exit->time - end_of(failure) < echo_delay);
+  }
+  if (!failure.is<Kill>() || process.oom_kill) return true;
+  if (is_routine_kill(timeline, failure)) return false;
+  return failure.signal() == SIGKILL || (carries_job(timeline, process) && !reader_of_output_left(failure));
 }
 
 bool plays_out(const Incident& later, const Incident& earlier) {
@@ -95,6 +125,12 @@ bool passes_status_on(const Timeline& timeline, const Incident& failure, const I
     return delay < echo_delay && (same_status || exit->status == timed_out);
   if (carries_job(timeline, *child.process)) return delay < aftermath;
   if (delay > echo_delay || carried_on_after(timeline, *failure.process, end_of(child))) return false;
+  // A program that went on for a while, and then chose a status of its own, had expected its helper to fail.
+  constexpr Duration time_to_relay = 100ms;
+  const Process& parent = *failure.process;
+  if (!plays(parent, Role::wrapper) && child.process->executed && (child.signal() == 0 || !same_status) &&
+      failure.time - time_told(parent, child) > time_to_relay)
+    return false;
   // An exception or a signal is worth following even where the status was changed, as by `|| exit 1`.
   return (same_status && exit->message.empty()) ||
          (!child.is<FailedExit>() && child.signal() != SIGPIPE && (exit->message.empty() || !child.process->executed));
@@ -104,7 +140,7 @@ int tells_of(const Timeline& timeline, const Incident& exception, std::string_vi
   const auto& raised = std::get<Exception>(exception.what);
   const auto* theirs = std::get_if<Exception>(&descendant.what);
   if (theirs != nullptr && (theirs->seen == raised.passed_from || quotes(raised.chain, theirs->chain[0]))) return 3;
-  const Complaint complaint = complaint_in(words);
+  const Complaint complaint = complaint_of(exception);
   const Process& process = *descendant.process;
   if (complaint == Complaint::none || complaint == Complaint::timeout || !ended_badly(process)) return 0;
   // Of a command that only returned a status, the exception with its traceback says more.
@@ -156,7 +192,7 @@ bool killed_together(const Timeline& timeline, const Incident& one, const Incide
   if (a.context->pid == one.process->pid() && a.code != SI_KERNEL) return false;
   return a.context->name == b.context->name && a.context_uid == b.context_uid &&
          (a.context->pid == b.context->pid || timeline.process(a.context->pid, a.time) == nullptr ||
-          a.context->name.ends_with("kill"));
+          is_known_as(Role::killer, a.context->name));
 }
 
 bool raised_alike(const Incident& one, const Incident& other) {

@@ -16,25 +16,6 @@ constexpr Duration shutdown_time = 60s;
 
 bool is_system_exit(const PythonException& exception) { return exception.type == "SystemExit"; }
 
-// multiprocessing ends each child with an exit call of its own, whatever ended the child's work.
-bool only_relays(const Stack& stack) {
-  if (stack.frames.empty()) return false;
-  const Frame& caller = stack.frames.front();
-  return caller.file.find("multiprocess") != std::string::npos &&
-         (caller.function.ends_with("main") || caller.function.ends_with("_launch"));
-}
-
-// A function that only reports an error and exits, such as die() or argparse's error().
-bool gives_up(const Frame& frame) {
-  static const auto words =
-      split("exit quit die fatal abort fail error exception excepthook bail panic terminate shutdown", ' ');
-  std::string name = frame.function;
-  std::ranges::transform(name, name.begin(), [](unsigned char c) { return std::isalpha(c) ? std::tolower(c) : ' '; });
-  return frame.file.find("_sitebuiltins") != std::string::npos ||
-         std::ranges::any_of(split(name, ' '),
-                             [](std::string_view word) { return std::ranges::count(words, word) > 0; });
-}
-
 // A handler can go on to do the job's whole work, as in `except FileNotFoundError: train_from_scratch()`. An exit from
 // deep in that work is not the exception's doing.
 bool is_exit_of_its_handler(const Stack& exit_call, const PythonException& handled) {
@@ -45,7 +26,7 @@ bool is_exit_of_its_handler(const Stack& exit_call, const PythonException& handl
   const auto is_handler = [&](const Frame& f) { return f.function == handler.function && f.file == handler.file; };
   const auto above = std::ranges::find_if(exit_call.frames, is_handler);
   // It is what the handler itself called that shows whether it gave up.
-  return above == exit_call.frames.begin() || (above != exit_call.frames.end() && gives_up(*std::prev(above)));
+  return above == exit_call.frames.begin() || (above != exit_call.frames.end() && std::prev(above)->is(Role::gives_up));
 }
 
 std::optional<PythonEnding> as_exit_call(const ExceptionSeen& seen) {
@@ -59,7 +40,8 @@ std::optional<PythonEnding> as_exit_call(const ExceptionSeen& seen) {
   while (!ending.chain.empty() && is_system_exit(ending.chain[0])) ending.chain = ending.chain.subspan(1);
   if (!ending.chain.empty() && !is_exit_of_its_handler(*ending.exit_call, ending.chain[0]))
     ending.left_behind = std::exchange(ending.chain, {}).data();
-  return only_relays(*ending.exit_call) ? std::nullopt : std::optional(ending);
+  const auto& callers = ending.exit_call->frames;
+  return !callers.empty() && callers.front().is(Role::relays_exit) ? std::nullopt : std::optional(ending);
 }
 
 // An extension can print an exception and carry on, but then Python frames are still on the stack.
@@ -130,10 +112,13 @@ std::optional<PassedError> find_passed_error(const Timeline& timeline, const Pro
     return same_place && (is_copy || quotes(chain, raised));
   };
   std::optional<PassedError> first;
-  for (const auto& [key, worker] : timeline.processes()) {
+  for (std::vector<const Process*> below = timeline.children_of(receiver); !below.empty();) {
+    const Process& worker = *below.back();
+    below.pop_back();
+    if (timeline.parent_of(worker) != nullptr)
+      std::ranges::copy(timeline.children_of(worker), std::back_inserter(below));
     const auto seen = std::ranges::find_if(worker.exceptions, is_it);
-    if (seen == worker.exceptions.end() || !timeline.is_ancestor(receiver.pid(), worker)) continue;
-    if (!first || seen->time < first->seen->time) first = {&worker, &*seen};
+    if (seen != worker.exceptions.end() && (!first || seen->time < first->seen->time)) first = {&worker, &*seen};
   }
   return first;
 }

@@ -5,6 +5,8 @@
 
 #include "timeline/signals.h"
 
+#include "incidents/job/job.h"
+
 namespace tracegpu {
 namespace {
 
@@ -27,7 +29,7 @@ const Signal* prompt_for(const Process& sender, const Signal& sent) {
   return first_signal(sender, sent.time, [&](const Signal& signal) {
     if (signal.fate == SignalFate::ignored || &signal == &sent) return false;
     const bool at_once = sent.time - signal.time < 2s;
-    if (signal.number == SIGALRM) return sent.time - signal.time < 100ms && sender.name == "timeout";
+    if (signal.number == SIGALRM) return sent.time - signal.time < 100ms && plays(sender, Role::timer);
     return signal.number == SIGTERM || signal.number == SIGKILL || signal.number == SIGINT ||
            (asks_to_stop(signal.number) && (at_once || sent.number == SIGKILL));
   });
@@ -39,8 +41,8 @@ std::optional<SignalStep> step_before(const Timeline& timeline, const SignalStep
   if (actor == nullptr || actor->pid == step.receiver->pid()) return std::nullopt;
   // A script does its killing through programs that it starts for the purpose.
   for (const Process* sender = timeline.process(actor->pid, sent.time); sender != nullptr;
-       sender = sent.time - sender->key.started < 1s && sender->name.ends_with("kill") ? timeline.parent_of(*sender)
-                                                                                       : nullptr) {
+       sender = sent.time - sender->key.started < 1s && plays(*sender, Role::killer) ? timeline.parent_of(*sender)
+                                                                                     : nullptr) {
     if (const Signal* prompt = prompt_for(*sender, sent)) return SignalStep{sender, prompt};
   }
   const Signal* warning = first_signal(*step.receiver, sent.time, [&](const Signal& signal) {

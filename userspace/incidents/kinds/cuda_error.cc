@@ -43,10 +43,7 @@ std::vector<ThreadView> CudaError::threads(const Timeline& timeline, const Incid
   return views;
 }
 
-// Signatures are kept in stores, and have always begun with the number of the signal, of which there is none.
-std::vector<std::string> CudaError::signature_parts() const {
-  return {"0", std::to_string(error->call.result.value_or(0))};
-}
+std::vector<std::string> CudaError::signature_parts() const { return {std::to_string(error->call.result.value_or(0))}; }
 
 std::vector<const Snapshot*> CudaError::telling_snapshots(const Incident& incident) {
   std::vector<const Snapshot*> snapshots;

@@ -27,8 +27,7 @@ struct DescriptorsLost {
   static std::string title() { return "Descriptors lost"; }
   static std::string how_it_failed() { return "lost descriptors"; }
   std::vector<ThreadView> threads(const Timeline& timeline, const Incident& incident) const;
-  // Signatures are kept in stores, and have always had the number of the signal here, of which there is none.
-  static std::vector<std::string> signature_parts() { return {"0"}; }
+  static std::vector<std::string> signature_parts() { return {}; }
   std::vector<const Snapshot*> telling_snapshots(const Incident& incident) const;
 };
 

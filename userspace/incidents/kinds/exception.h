@@ -1,8 +1,8 @@
 // A Python exception that ended a process: nothing caught it, or its handler exited with a failing status.
 #pragma once
 
-#include "incidents/endings/job_role.h"
 #include "incidents/endings/python_ending.h"
+#include "incidents/job/job.h"
 #include "incidents/kinds/kind.h"
 
 namespace tracegpu {

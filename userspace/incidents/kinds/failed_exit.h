@@ -1,7 +1,7 @@
 // An exit with a failing status that no exception explains.
 #pragma once
 
-#include "incidents/endings/job_role.h"
+#include "incidents/job/job.h"
 #include "incidents/kinds/kind.h"
 
 namespace tracegpu {

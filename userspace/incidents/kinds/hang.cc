@@ -15,7 +15,7 @@ bool Hang::Trigger::is_set_off_by(const Event& event) {
 
 std::size_t Hang::origin() const {
   std::size_t last = chain.steps.size() - 1;
-  while (chain.cycle_from && last > *chain.cycle_from && !step(last).collective.empty()) last--;
+  while (chain.cycle_from && last > *chain.cycle_from && step(last).collective) last--;
   return chain.steps[last];
 }
 
@@ -24,11 +24,15 @@ Duration Hang::standstill() const {
   for (std::size_t i = 0; i < chain.steps.size(); i++) {
     // A step that wakes on a timer shows only as much as the looks span.
     const bool timed =
-        step(i).motion == Motion::still && step(i).thread->readings.back().stance != Stance::waits_with_timeout;
+        step(i).motion == Motion::still && step(i).thread->readings.back().run_state != RunState::waits_with_timeout;
     if (timed) shortest = std::min(shortest, step(i).look->time - standing_since(step(i)));
   }
   const Look& look = *end().look;
   return std::max(shortest == Duration::max() ? Duration{} : shortest, look.time - look.still_since);
+}
+
+bool Hang::start_is_known() const {
+  return std::ranges::any_of(chain.steps, [&](std::size_t i) { return is_start_known(graph->waiters[i]); });
 }
 
 std::vector<ThreadView> Hang::threads(const Timeline& /*timeline*/, const Incident& incident) const {
@@ -38,10 +42,11 @@ std::vector<ThreadView> Hang::threads(const Timeline& /*timeline*/, const Incide
 }
 
 std::vector<std::string> Hang::signature_parts() const {
-  const auto kind_of = [](const Waiter& waiter) {
-    return waiter.thread->snapshot.syscall.value_or(Syscall{}).name + waiter.collective;
-  };
-  return {chain.cycle_from ? "cycle" : "chain", kind_of(end())};
+  const Waiter& waiter = end();
+  // A thread that waits for ranks may spin, yield or sleep from one sample to the next.
+  const std::string call = waiter.awaits_ranks() ? std::string(waiter.operation())
+                                                 : waiter.thread->snapshot.syscall.value_or(Syscall{}).name;
+  return {chain.cycle_from ? "cycle" : "chain", call, waiter.awaits_ranks() ? "ranks" : ""};
 }
 
 Incident incident_of(Hang hang) {

@@ -30,11 +30,17 @@ struct Hang {
   static std::vector<const Snapshot*> telling_snapshots(const Incident& /*incident*/) { return {}; }
 
   const Waiter& step(std::size_t i) const { return graph->waiters[chain.steps[i]]; }
+  // Those that wait as this step does. In a long chain, where each has a step of its own, it is only that one.
+  std::vector<std::size_t> company_at(std::size_t i) const {
+    return chain.steps.size() > 32 ? std::vector{chain.steps[i]} : graph->company_of(chain.steps[i]);
+  }
   // The last on the chain, unless that is only waiting for other ranks to come round a cycle. A place in the graph.
   std::size_t origin() const;
   const Waiter& end() const { return graph->waiters[origin()]; }
   // For how long, at least, nothing on the chain had moved when it was looked at.
   Duration standstill() const;
+  // Otherwise it may have begun at any time before the snapshot did.
+  bool start_is_known() const;
 };
 
 // An incident with no findings yet.

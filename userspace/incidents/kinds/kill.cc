@@ -35,7 +35,7 @@ const Signal* request_that_it_obeyed(const Process& process, Time end) {
   const int status = WEXITSTATUS(process.exit.value_or(Exit{}).wait_status.value_or(0));
   const bool raised = ending && !ending->chain.empty();
   const std::string said = raised ? describe(ending->chain[0]) : "";
-  const bool says_so = status == 128 + request->number || said.find("ignal") != std::string::npos ||
+  const bool says_so = status == 128 + request->number || is_known_as(Role::signal_word, said) ||
                        said.find(signal_name(request->number)) != std::string::npos;
   return says_so || failed - request->time < 2s || (!raised && request->number == SIGTERM) ? request : nullptr;
 }
@@ -63,6 +63,9 @@ void Kill::find(const Timeline& /*timeline*/, const Process& process, std::vecto
     kill.sent = number != 0 ? fatal_sending(process, end) : request_that_it_obeyed(process, end);
     kill.handled = number == 0;
   }
+  if (const auto ending = kill.handled ? python_ending_of(process, end) : std::nullopt;
+      ending && !ending->chain.empty())
+    kill.raised = {ending->seen->time, ending->chain.data()};
   Time time = time_of_death(process);
   if (kill.sent != nullptr) {
     time = std::min(time, kill.sent->time);
@@ -74,14 +77,13 @@ void Kill::find(const Timeline& /*timeline*/, const Process& process, std::vecto
 
 std::vector<ThreadView> Kill::threads(const Timeline& timeline, const Incident& incident) {
   std::vector<ThreadView> views;
+  // A process that obeys is captured only as it calls exit, which says nothing of where the signal found it.
+  if (std::get<Kill>(incident.what).handled) return views;
   for (const Thread* thread : incident.process->threads_at(incident.time)) {
     views.push_back(view_dying_thread(timeline, *thread, incident.time));
     // A thread runs none of its own code after a signal that it does not handle, so it has not moved.
     if (incident.sent() == nullptr || incident.sent()->fate != SignalFate::handled) views.back().stack_delay.reset();
   }
-  // Only the thread that calls exit is captured in a process that obeys.
-  if (std::get<Kill>(incident.what).handled)
-    std::erase_if(views, [](const ThreadView& view) { return view.snapshot == nullptr; });
   return views;
 }
 

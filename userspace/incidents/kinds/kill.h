@@ -9,6 +9,11 @@ struct Kill : FatalSignal {
   static constexpr std::string_view name = "kill";
 
   bool handled = false;  // it caught the signal, and then exited
+  struct Raised {
+    Time time;
+    const PythonException* exception = nullptr;
+  };
+  std::optional<Raised> raised;  // what it then died of
 
   struct Trigger {
     static bool is_set_off_by(const Event& event);

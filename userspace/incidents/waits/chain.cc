@@ -1,92 +1,155 @@
 #include "incidents/waits/chain.h"
 
 #include <algorithm>
-#include <deque>
-#include <set>
 
 #include "incidents/waits/frames.h"
 #include "incidents/waits/motion.h"
-#include "incidents/waits/words.h"
 
 namespace tracegpu {
 namespace {
 
 using namespace std::chrono_literals;
 
-bool awaits_ranks(const Waiter& waiter) { return !waiter.collective.empty() || waiter.on_gpu; }
 bool runs_users_code(const Waiter& waiter) {
   return innermost_python(*waiter.stack) != nullptr
              ? !users_frames(*waiter.stack).empty()
              : !waiter.process->interpreter || waiter.wait().kind == WaitKind::gil;
 }
 
+bool listens(const Waiter& waiter) {
+  return waiter.obstacle == Obstacle::idle && waiter.wait().kind == WaitKind::descriptors;
+}
+
+// Whether each thread is moving, or waits for one that is.
+std::vector<bool> who_can_move(const WaitGraph& graph, bool timed_out) {
+  const auto& waiters = graph.waiters;
+  std::vector<bool> can_move(waiters.size());
+  std::vector<std::vector<std::size_t>> awaited_by(waiters.size());
+  std::vector<std::size_t> needed(waiters.size()), movers;
+  for (std::size_t i = 0; i < waiters.size(); i++) {
+    const Waiter& waiter = waiters[i];
+    can_move[i] = waiter.motion == Motion::moves || waiter.motion == Motion::unknown;
+    if (can_move[i]) movers.push_back(i);
+    if (waiter.obstacle == Obstacle::leaked_descriptor || (timed_out && waiter.awaits_ranks())) continue;
+    // Ranks that have not reached a collective may be waiting their turn, so one that works is enough.
+    needed[i] = waiter.needs_all && !waiter.awaits_ranks() ? waiter.on.size() : 1;
+    for (const std::size_t other : waiter.on) awaited_by[other].push_back(i);
+  }
+  while (!movers.empty()) {
+    const std::size_t mover = movers.back();
+    movers.pop_back();
+    // A heartbeat moves, but it is no reason to think that a wait will end.
+    const bool is_heartbeat =
+        !waiters[mover].is_main() && waiters[mover].motion == Motion::moves && only_ticks(waiters[mover]);
+    for (const std::size_t i : awaited_by[mover]) {
+      if (can_move[i] || (is_heartbeat && waiters[i].next != mover) || --needed[i] > 0) continue;
+      can_move[i] = true;
+      movers.push_back(i);
+    }
+  }
+  return can_move;
+}
+
+// How well a chain explains a standstill. The members count in their order.
+struct Merit {
+  Obstacle as_good_as = Obstacle::none;
+  bool is_cycle = false;
+  bool ends_in_users_code = false;
+  bool is_sure = false;                            // it gets somewhere, and no link is a guess
+  auto operator<=>(const Merit&) const = default;  // NOLINT(modernize-use-nullptr)
+};
+
 class ChainFinder {
  public:
-  ChainFinder(const WaitGraph& graph, bool timed_out) : graph_(graph), timed_out_(timed_out) { find_who_can_move(); }
+  ChainFinder(const WaitGraph& graph, bool timed_out)
+      : graph_(graph),
+        timed_out_(timed_out),
+        can_move_(who_can_move(graph, timed_out)),
+        in_cycle_(graph.waiters.size()),
+        reached_(graph.waiters.size()) {
+    find_cycles();
+  }
 
   std::optional<Chain> find() {
-    const std::vector<std::size_t> starts = principals();
+    const std::vector<std::size_t> starts = main_threads();
     const bool all_stuck = std::ranges::none_of(starts, [&](std::size_t i) { return can_move_[i]; });
     for (const std::size_t start : starts) {
-      const bool held_up = awaits_ranks(at(start)) && !at(start).on.empty();
-      if (!can_move_[start] && (held_up || (all_stuck && !timed_out_))) search_from(start);
-      if (timed_out_ && !can_move_[start] && awaits_ranks(at(start))) search_from(start);
+      const bool awaits_ranks = at(start).awaits_ranks();
+      if (!can_move_[start] && (timed_out_ ? awaits_ranks : all_stuck || (awaits_ranks && !at(start).on.empty())))
+        search_from(start);
     }
-    if (best_ && !is_hang(*best_)) best_.reset();
+    std::optional<Chain> chain = best_ ? std::optional(chain_to(*best_)) : std::nullopt;
+    if (chain && !is_hang(*chain)) chain.reset();
     // Some waits can never end, whatever the rest of the job is doing.
-    for (std::size_t i = 0; i < graph_.waiters.size() && !best_ && !timed_out_; i++) {
-      if (can_move_[i]) continue;
-      Chain chain = close_cycle({i});
-      const bool lost = at(i).obstacle >= Obstacle::holder_ended && at(i).wait().kind != WaitKind::futex &&
-                        at(i).motion == Motion::still;
-      if (chain.cycle_from ? chain.weakest == Link::proven : lost) best_ = std::move(chain);
+    for (std::size_t i = 0; i < graph_.waiters.size() && !chain && !timed_out_; i++) {
+      const bool lost = (at(i).obstacle == Obstacle::holder_ended || at(i).obstacle == Obstacle::lost_in_fork) &&
+                        at(i).wait().kind != WaitKind::futex && at(i).motion == Motion::still;
+      const Cycle* cycle = cycle_at(i);
+      if (!can_move_[i] && (cycle != nullptr ? cycle->weakest == Link::proven : lost))
+        chain = chain_to({.waiter = i, .closes = cycle});
     }
-    if (best_) drop_wrappers(*best_);
-    return best_;
+    if (chain) drop_wrappers(*chain);
+    return chain;
   }
 
  private:
-  using Score = std::tuple<int, bool, bool>;
+  struct Cycle {
+    Link weakest = Link::proven;
+    // A parent and its workers that all wait to read from each other are idle, or have lost a task.
+    bool only_listens = false;
+  };
+  struct CyclePlace {
+    std::optional<std::size_t> cycle;
+    std::size_t previous = 0;
+  };
+  // A path, by its last step.
+  struct Visit {
+    std::size_t waiter = 0;
+    std::optional<std::size_t> from;  // a place in `visits_`
+    std::size_t length = 1;
+    Link weakest = Link::proven;
+    const Cycle* entered = nullptr;  // the last cycle that it has touched
+    const Cycle* closes = nullptr;   // the one that it enters at its last step
+    bool only_listens = false;
+  };
 
   const Waiter& at(std::size_t i) const { return graph_.waiters[i]; }
-
-  // A heartbeat moves, but it is no reason to think that a wait will end.
-  bool would_help(const Waiter& waiter, std::size_t helper) const {
-    if (!can_move_[helper]) return false;
-    return waiter.next == helper || at(helper).is_main() || at(helper).motion != Motion::moves ||
-           !only_ticks(at(helper));
+  const Cycle* cycle_at(std::size_t i) const {
+    const auto& cycle = in_cycle_[i].cycle;
+    return cycle ? &cycles_[*cycle] : nullptr;
   }
+  std::size_t after(std::size_t i) const { return at(i).next.value_or(i); }
 
-  void find_who_can_move() {
-    for (const Waiter& waiter : graph_.waiters) {
-      can_move_.push_back(waiter.motion == Motion::moves || waiter.motion == Motion::unknown);
-    }
-    for (bool changed = true; changed;) {
-      changed = false;
-      for (std::size_t i = 0; i < graph_.waiters.size(); i++) {
+  // A thread has one plain link at most, so it is in one cycle at most.
+  void find_cycles() {
+    std::vector<std::optional<std::size_t>> walked_from(graph_.waiters.size());
+    for (std::size_t start = 0; start < graph_.waiters.size(); start++) {
+      std::size_t i = start;
+      for (; !walked_from[i] && at(i).next && !can_move_[i]; i = after(i)) walked_from[i] = start;
+      if (walked_from[i] != start) continue;
+      Cycle& cycle = cycles_.emplace_back();
+      for (; !in_cycle_[after(i)].cycle; i = after(i)) {
         const Waiter& waiter = at(i);
-        if (can_move_[i] || waiter.on.empty() || waiter.obstacle == Obstacle::leaked_descriptor) continue;
-        if (timed_out_ && awaits_ranks(waiter)) continue;
-        const auto helps = [&](std::size_t helper) { return would_help(waiter, helper); };
-        // Ranks that have not reached a collective may be waiting their turn, so one that works is enough.
-        const bool needs_all = waiter.needs_all && !awaits_ranks(waiter);
-        can_move_[i] = needs_all ? std::ranges::all_of(waiter.on, helps) : std::ranges::any_of(waiter.on, helps);
-        changed = changed || can_move_[i];
+        in_cycle_[after(i)] = {cycles_.size() - 1, i};
+        cycle.weakest = std::min(cycle.weakest, waiter.link);
+        cycle.only_listens =
+            cycle.only_listens ||
+            (waiter.wait().kind == WaitKind::descriptors && !waiter.awaits_ranks() && !runs_users_code(waiter) &&
+             std::ranges::none_of(waiter.wait().descriptors, &AwaitedDescriptor::to_write));
       }
     }
   }
 
   // The threads whose progress is the job's: the ranks, those in a collective first, or else the topmost processes.
-  std::vector<std::size_t> principals() const {
+  std::vector<std::size_t> main_threads() const {
     std::vector<std::size_t> found;
-    for (const Party& party : graph_.parties) found.push_back(party.speaker());
+    for (const RankThreads& rank : graph_.ranks) found.push_back(rank.waiter());
     std::stable_partition(found.begin(), found.end(),
-                          [&](std::size_t i) { return awaits_ranks(at(i)) && !at(i).on.empty(); });
-    for (std::size_t i = 0; i < graph_.waiters.size() && graph_.parties.empty(); i++) {
+                          [&](std::size_t i) { return at(i).awaits_ranks() && !at(i).on.empty(); });
+    for (std::size_t i = 0; i < graph_.waiters.size() && graph_.ranks.empty(); i++) {
       const Process& process = *at(i).process;
-      const Process* parent = at(i).timeline->parent_of(process);
       // A daemon whose parent has ended is no longer waited for.
-      if (graph_.main_of(process) == i && parent == nullptr) found.push_back(i);
+      if (graph_.main_of(process) == i && at(i).timeline->parent_of(process) == nullptr) found.push_back(i);
     }
     for (std::size_t i = 0; i < graph_.waiters.size() && found.empty(); i++) {
       if (at(i).is_main()) found.push_back(i);
@@ -94,115 +157,116 @@ class ChainFinder {
     return found;
   }
 
-  // Continues the steps along the links that are plain, if that comes back to the last of them.
-  Chain close_cycle(const std::vector<std::size_t>& steps) const {
-    Chain open{steps};
-    for (std::size_t i = 0; i + 1 < steps.size(); i++) open.weakest = std::min(open.weakest, at(steps[i]).link);
-    Chain closed{steps, steps.size() - 1};
-    for (std::size_t step = steps.back(); at(step).next && !can_move_[step]; closed.steps.push_back(step)) {
-      closed.weakest = std::min(closed.weakest, at(step).link);
-      step = *at(step).next;
-      if (step == steps.back()) return closed;
-      if (std::ranges::count(closed.steps, step) > 0) break;
+  Chain chain_to(const Visit& last) const {
+    Chain chain{.steps = {last.waiter}, .weakest = last.only_listens ? Link::guessed : last.weakest};
+    for (auto from = last.from; from; from = visits_[*from].from) chain.steps.push_back(visits_[*from].waiter);
+    std::ranges::reverse(chain.steps);
+    if (last.closes == nullptr) return chain;
+    chain.cycle_from = chain.steps.size() - 1;
+    chain.weakest = last.closes->weakest;
+    for (std::size_t i = after(last.waiter); i != last.waiter; i = after(i)) chain.steps.push_back(i);
+    return chain;
+  }
+
+  Merit merit_of(const Visit& visit) const {
+    if (visit.closes != nullptr) {
+      const Link weakest = visit.closes->weakest;
+      const std::size_t end = in_cycle_[visit.waiter].previous;
+      return {weakest == Link::proven     ? Obstacle::lost_in_fork
+              : weakest == Link::probable ? Obstacle::fifo
+                                          : Obstacle::own_descriptor,
+              true, runs_users_code(at(end)), weakest != Link::guessed && (visit.length > 1 || end != visit.waiter)};
     }
-    return open;
-  }
-
-  // A parent and its workers that all wait to read from each other are idle, or have lost a task. It is no deadlock.
-  bool is_only_listening(const Chain& chain) const {
-    return std::any_of(chain.steps.begin() + static_cast<std::ptrdiff_t>(*chain.cycle_from), chain.steps.end(),
-                       [&](std::size_t i) {
-                         const Waiter& waiter = at(i);
-                         const auto& awaited = waiter.wait().descriptors;
-                         return waiter.wait().kind == WaitKind::descriptors && !awaits_ranks(waiter) &&
-                                !runs_users_code(waiter) && std::ranges::none_of(awaited, &AwaitedDescriptor::to_write);
-                       });
-  }
-
-  Score score_of(const Chain& chain) const {
-    const Waiter& end = at(chain.end());
-    const auto value = [](Obstacle obstacle) { return 2 * static_cast<int>(obstacle); };
-    int score = value(end.obstacle);
-    if (chain.cycle_from) {
-      score = chain.weakest == Link::proven     ? value(Obstacle::lost_in_fork) + 1
-              : chain.weakest == Link::probable ? value(Obstacle::fifo) + 1
-                                                : value(Obstacle::own_descriptor) + 1;
-    } else if (end.obstacle == Obstacle::none && end.wait().kind == WaitKind::descriptors) {
-      score = value(Obstacle::unknown);
-    } else if (end.obstacle < Obstacle::kernel && end.obstacle > Obstacle::unknown && chain.weakest == Link::guessed) {
+    const Waiter& end = at(visit.waiter);
+    const bool guessed = visit.weakest == Link::guessed || visit.only_listens;
+    Merit merit{end.obstacle, false, runs_users_code(end), !guessed && visit.length > 1};
+    if (end.obstacle == Obstacle::none && end.wait().kind == WaitKind::descriptors) {
+      merit.as_good_as = Obstacle::unknown;
+    } else if (end.obstacle < Obstacle::kernel && !is_vague(end.obstacle) && guessed) {
       // Behind a wait that anyone could end, a library's thread or a loop on a timer is most likely a bystander.
       const bool ticks = end.obstacle == Obstacle::polls || end.obstacle == Obstacle::sleeps ||
                          end.obstacle == Obstacle::own_descriptor;
-      const bool bystander = !runs_users_code(end) ||
+      const bool bystander = (!merit.ends_in_users_code && graph_.rank_of(visit.waiter) == nullptr) ||
                              (ticks && !end.is_main() && end.thread->paths.empty() && end.motion != Motion::still);
-      if (bystander) score = value(Obstacle::idle);
+      if (bystander) merit.as_good_as = Obstacle::idle;
     }
-    // Between equals, the user's own code says most, and then a chain that is sure and gets somewhere.
-    return {score, runs_users_code(end), chain.weakest != Link::guessed && chain.steps.size() > 1};
+    return merit;
   }
 
-  void consider(const std::vector<std::size_t>& steps) {
-    Chain chain = close_cycle(steps);
-    if (chain.cycle_from && is_only_listening(chain)) chain = {steps, std::nullopt, Link::guessed};
-    const Score score = score_of(chain);
-    const bool extends = best_ && score == best_score_ && !best_->cycle_from && chain.weakest != Link::guessed &&
-                         std::ranges::count(steps, best_->end()) > 0 && steps.size() > best_->steps.size();
-    if (best_ && score <= best_score_ && !extends) return;
-    best_ = std::move(chain);
-    best_score_ = score;
+  // Between equals, one that goes on from the end of the other says more.
+  bool extends_best(const Visit& visit) const {
+    if (!best_ || best_->closes != nullptr || visit.weakest == Link::guessed || visit.only_listens) return false;
+    const Visit* step = &visit;
+    for (int back = 0; back < 64 && step->waiter != best_->waiter && step->from; back++) step = &visits_[*step->from];
+    return step->waiter == best_->waiter && visit.length > best_->length;
   }
 
+  void visit(Visit visit) {
+    const Cycle* cycle = cycle_at(visit.waiter);
+    if (cycle != nullptr && cycle != visit.entered) {
+      visit.entered = cycle;
+      visit.only_listens = cycle->only_listens;
+      if (!cycle->only_listens) visit.closes = cycle;
+    }
+    visits_.push_back(visit);
+    const Merit merit = merit_of(visit);
+    if (best_ && (merit < best_merit_ || (merit == best_merit_ && !extends_best(visit)))) return;
+    best_ = visit;
+    best_merit_ = merit;
+  }
+
+  // A thread is visited again only by a surer way, so all the searches together take linear time.
   void search_from(std::size_t start) {
-    if (!searched_.insert(company_of(graph_, start).front()).second && awaits_ranks(at(start))) return;
-    std::map<std::size_t, std::vector<std::size_t>> paths{{start, {start}}};
-    for (std::deque<std::size_t> queue{start}; !queue.empty(); queue.pop_front()) {
-      const std::vector<std::size_t>& path = paths[queue.front()];
-      const Waiter& waiter = at(queue.front());
-      consider(path);
+    std::size_t place = visits_.size();
+    for (visit({start}); place < visits_.size(); place++) {
+      const Visit here = visits_[place];
+      const Waiter& waiter = at(here.waiter);
       serves_ = serves_ ||
-                (waiter.obstacle == Obstacle::idle && waiter.wait().kind == WaitKind::descriptors &&
+                (listens(waiter) &&
                  (waiter.is_main() || innermost_python(*waiter.stack) != nullptr || !waiter.process->interpreter) &&
                  (runs_users_code(waiter) || !waiter.look->forked));
       if (waiter.obstacle == Obstacle::leaked_descriptor || waiter.motion == Motion::moves) continue;
+      const Link weakest = std::min(here.weakest, waiter.link);
       for (const std::size_t next : waiter.on) {
-        if ((can_move_[next] && !timed_out_) || paths.contains(next)) continue;
-        paths.emplace(next, path).first->second.push_back(next);
-        queue.push_back(next);
+        if ((can_move_[next] && !timed_out_) || next == start || reached_[next] >= weakest) continue;
+        reached_[next] = weakest;
+        visit({next, place, here.length + 1, weakest, here.entered});
       }
     }
   }
 
-  bool has_listener(const Waiter& waiter) const {
-    return std::ranges::any_of(graph_.threads_of(*waiter.process), [&](std::size_t i) {
-      return at(i).obstacle == Obstacle::idle && at(i).wait().kind == WaitKind::descriptors;
-    });
+  // Slurm gives a rank to whatever it starts, an editor or an ssh too.
+  bool is_lone_tool(const Waiter& waiter) const {
+    const Process& process = *waiter.process;
+    return waiter.look->reason == LookReason::stall && graph_.ranks.size() == 1 &&
+           process.program.placing.under_slurm && process.program.placing.world_size.value_or(1) == 1 &&
+           !process.interpreter && !process.cuda.used();
   }
 
   // Standing still is not enough: a server with no client stands still too.
   bool is_hang(Chain& chain) const {
     const Waiter& first = at(chain.steps.front());
     const Waiter& end = at(chain.end());
-    if (chain.cycle_from || end.obstacle >= Obstacle::leaked_descriptor) return true;
-    if (end.obstacle <= Obstacle::polls || end.obstacle == Obstacle::unheld_lock)
-      chain.lost_worker = find_lost_worker(chain);
+    if (chain.cycle_from || is_conclusive(end.obstacle)) return true;
+    const bool passes_time =
+        may_be_pastime(end.obstacle) && end.obstacle != Obstacle::sleeps && end.obstacle != Obstacle::spins;
+    if (passes_time || end.obstacle == Obstacle::unheld_lock) chain.lost_worker = find_lost_worker(graph_, chain.steps);
     if (timed_out_) return true;
-    if (awaits_ranks(first) && chain.steps.size() > 1) {
+    if (first.awaits_ranks() && chain.steps.size() > 1) {
       // The ranks of a server wait for the one that takes requests to hand them the next.
-      const std::string& call = first.queued.empty() ? first.collective : first.queued;
-      const auto is_call = [&](std::string_view word) { return call.find(word) != std::string::npos; };
-      const bool hands_out =
-          call.empty() || is_call("cast") || is_call("ecv") || (is_call("catter") && !is_call("educe"));
-      const bool idle = end.obstacle == Obstacle::idle || (serves_ && end.obstacle <= Obstacle::polls);
-      return !idle || !hands_out;
+      const std::string_view call = first.queued ? first.queued->operation : first.operation();
+      const bool hands_out = (!first.queued && !first.collective) || is_known_as(Role::hands_out, call);
+      return !hands_out || !(end.obstacle == Obstacle::idle || (serves_ && passes_time));
     }
-    if (end.obstacle == Obstacle::missing_rank) return !may_have_called_again(end);
-    const bool asked = end.look->reason == LookReason::asked;
+    if (is_lone_tool(end) || (end.awaits_ranks() && may_have_called_again(end))) return false;
     const bool held_up = std::any_of(chain.steps.begin(), chain.steps.end() - 1, [&](std::size_t i) {
-      return at(i).link != Link::guessed && at(i).wait().kind != WaitKind::join &&
-             at(i).wait().kind != WaitKind::child && at(i).wait().kind != WaitKind::signal &&
-             at(i).wait().kind != WaitKind::sleep;
+      const WaitKind kind = at(i).wait().kind;
+      return at(i).link != Link::guessed && kind != WaitKind::join && kind != WaitKind::child &&
+             kind != WaitKind::signal && kind != WaitKind::sleep && at(i).doing.activity != Activity::workers;
     });
     switch (end.obstacle) {
+      case Obstacle::missing_rank:
+        return true;
       case Obstacle::idle:
       case Obstacle::works:
         return chain.lost_worker && chain.lost_worker->wait_status.value_or(0) != 0 && !serves_;
@@ -210,7 +274,8 @@ class ChainFinder {
         return held_up && !serves_;
       case Obstacle::polls:
         return !end.thread->paths.empty() ||
-               (!has_listener(end) && !serves_ && (held_up || (asked && !end.thread->reads_clock)));
+               (!serves_ && (held_up || (end.look->reason == LookReason::asked && !end.thread->reads_clock)) &&
+                std::ranges::none_of(graph_.threads_of(*end.process), [&](std::size_t i) { return listens(at(i)); }));
       case Obstacle::none:
       case Obstacle::unknown:
       case Obstacle::own_descriptor:
@@ -222,54 +287,12 @@ class ChainFinder {
     }
   }
 
-  std::optional<LostWorker> find_lost_worker(const Chain& chain) const {
-    for (auto step = chain.steps.rbegin(); step != chain.steps.rend(); ++step) {
-      if (auto lost = lost_worker_of(at(*step))) return lost;
-    }
-    // The holder of a lock between processes is as likely to have been a sibling, whose parent has long moved on.
-    const Waiter& end = at(chain.end());
-    const Process* parent = end.obstacle == Obstacle::unheld_lock ? end.timeline->parent_of(*end.process) : nullptr;
-    const auto main = parent != nullptr ? graph_.main_of(*parent) : std::nullopt;
-    return main ? lost_child_of(at(*main), standing_since(end)) : std::nullopt;
-  }
-
-  // One that failed shortly before the wait began, or that ended in any way during it.
-  std::optional<LostWorker> lost_worker_of(const Waiter& waiter) const {
-    const WaitKind kind = waiter.wait().kind;
-    if (awaits_ranks(waiter) || kind == WaitKind::child || kind == WaitKind::signal) return std::nullopt;
-    return lost_child_of(waiter, standing_since(waiter));
-  }
-
-  std::optional<LostWorker> lost_child_of(const Waiter& waiter, Time since) const {
-    const Process& parent = *waiter.process;
-    std::optional<LostWorker> lost;
-    for (const auto& [key, child] : waiter.timeline->processes()) {
-      if (child.parent != parent.pid() || !child.exit || !child.exit->wait_status ||
-          child.exit->time > waiter.look->time)
-        continue;
-      // A program that it ran and that failed is its own business. A worker is a copy of it, or the same program.
-      const bool is_worker = !child.executed || child.program.path == parent.program.path || child.interpreter;
-      const bool failed = child.exit->wait_status != 0;
-      if (is_worker && child.exit->time > since - (failed ? 10s : 0s) && (!lost || (failed && lost->wait_status == 0)))
-        lost = {process_name(child), child.exit->wait_status, child.exit->time, child.pid()};
-    }
-    for (const EndedChild& child : waiter.look->ended_children) {
-      if (!lost || (child.wait_status != 0 && lost->wait_status == 0))
-        lost = {process_name({.key = {child.pid}, .name = child.name}), child.wait_status, std::nullopt, child.pid};
-    }
-    if (lost || !runs_python(*waiter.stack, "/multiprocessing/pool.py")) return lost;
-    for (const std::size_t child : graph_.children_of(waiter)) {
-      if (at(child).process->key.started > since) return LostWorker{process_name(*at(child).process)};
-    }
-    return std::nullopt;
-  }
-
   // The shells and launchers that only wait for their child say nothing.
   void drop_wrappers(Chain& chain) const {
     while (chain.steps.size() > 1 && chain.cycle_from != 0) {
       const Waiter& first = at(chain.steps.front());
       const WaitKind kind = first.wait().kind;
-      if ((kind != WaitKind::child && kind != WaitKind::signal) || first.process->interpreter || awaits_ranks(first))
+      if ((kind != WaitKind::child && kind != WaitKind::signal) || first.process->interpreter || first.awaits_ranks())
         break;
       chain.steps.erase(chain.steps.begin());
       if (chain.cycle_from) --*chain.cycle_from;
@@ -278,30 +301,18 @@ class ChainFinder {
 
   const WaitGraph& graph_;
   const bool timed_out_;
-  std::vector<bool> can_move_;
-  std::set<std::size_t> searched_;
+  const std::vector<bool> can_move_;
+  std::vector<Cycle> cycles_;
+  std::vector<CyclePlace> in_cycle_;
+  std::vector<std::optional<Link>> reached_;  // by the surest way so far
+  std::vector<Visit> visits_;
   bool serves_ = false;  // some thread that could end the waits is listening for work from outside
-  std::optional<Chain> best_;
-  Score best_score_;
+  std::optional<Visit> best_;
+  Merit best_merit_;
 };
 
 }  // namespace
 
 std::optional<Chain> find_chain(const WaitGraph& graph, bool timed_out) { return ChainFinder(graph, timed_out).find(); }
-
-std::vector<std::size_t> company_of(const WaitGraph& graph, std::size_t index) {
-  const Waiter& waiter = graph.waiters[index];
-  const Party* own = graph.party_of(index);
-  if (own == nullptr || !own->in_collective) return {index};
-  const std::string place = whereabouts_of(waiter);
-  std::vector<std::size_t> company;
-  for (const Party& party : graph.parties) {
-    const Waiter& other = graph.waiters[party.speaker()];
-    if (party.job == own->job && other.doing == waiter.doing && other.obstacle == waiter.obstacle &&
-        whereabouts_of(other) == place)
-      company.push_back(party.speaker());
-  }
-  return company;
-}
 
 }  // namespace tracegpu

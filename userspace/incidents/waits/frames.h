@@ -1,7 +1,7 @@
 // What a waiting thread's stack says: whose code it is in, and which kind of call.
 #pragma once
 
-#include "timeline/stack.h"
+#include "incidents/waits/waiter.h"
 
 namespace tracegpu {
 
@@ -9,25 +9,25 @@ namespace tracegpu {
 std::vector<const Frame*> users_frames(const Stack& stack);
 // The native frames inside the innermost Python one that are neither the runtime's nor the interpreter's.
 std::vector<const Frame*> own_native_frames(const Stack& stack);
-// The function of a library that the user's code called, or null.
-const Frame* library_call(const Stack& stack);
 const Frame* innermost_python(const Stack& stack);
+// The Python frames of libraries between the user's code and the collective that it has led to, innermost first.
+std::vector<const Frame*> frames_to_collective(const Stack& stack);
 
-// Whether a native function begins with one of these.
-bool runs_native(const Stack& stack, std::initializer_list<std::string_view> prefixes);
-// Whether a library's Python function of this name, in a file that ends so, lies inside all of the user's frames.
-bool runs_python(const Stack& stack, std::string_view file_end, std::string_view function = {});
+// The innermost frame with this role that lies inside all of the user's Python frames, or null.
+const Frame* in_call(const Stack& stack, Role role);
+inline bool runs(const Stack& stack, Role role) { return find_frame(stack.frames, role) != nullptr; }
 
-// Whether the program has ended, and the thread is in the interpreter's or the C library's clean-up.
-bool is_exiting(const Stack& stack);
+std::optional<Collective> collective_in(const Stack& stack);
+// Whether its innermost library is one that waits without sleeping.
+bool waits_busily(const Stack& stack);
+// None unless the thread has called into the CUDA driver. The name of the call is empty if the stack does not show it.
+std::optional<std::string> gpu_wait_in(const Stack& stack);
 
-// "all_reduce", "MPI_Barrier"; "a collective" if the stack shows only that it waits for one; or else empty.
-std::string collective_in(const Stack& stack);
-// The collective that one of gloo's own threads is carrying out, or empty.
-std::string collective_run_by(const Stack& stack);
-// Whether the thread belongs to a library that connects ranks.
-bool serves_collectives(const Stack& stack);
-// The call of the CUDA driver or runtime in which it waits for the GPU, or empty.
-std::string gpu_wait_in(const Stack& stack);
+// The few frames that say where a thread stands, innermost first, with at most `depth` of the user's.
+std::vector<const Frame*> telling_frames(const Waiter& waiter, std::size_t depth = 2);
+// The innermost frame that is the user's, or failing that the nearest thing to one. Null if there is no stack.
+const Frame* own_frame_of(const Waiter& waiter);
+// Equal for frames that stand at the same lines, in any process.
+std::size_t hash_of(std::span<const Frame* const> frames);
 
 }  // namespace tracegpu

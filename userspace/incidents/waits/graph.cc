@@ -1,15 +1,10 @@
 #include "incidents/waits/graph.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
-#include <set>
 
-#include "base/text.h"
 #include "incidents/waits/frames.h"
 #include "incidents/waits/links.h"
 #include "incidents/waits/motion.h"
-#include "incidents/waits/words.h"
 
 namespace tracegpu {
 namespace {
@@ -28,8 +23,7 @@ void link_children(WaitGraph& graph, Waiter& waiter) {
 void link_child_wait(WaitGraph& graph, Waiter& waiter) {
   link_children(graph, waiter);
   waiter.link = std::max(waiter.link, Link::probable);
-  waiter.doing = waiter.next ? "waits for its child " + process_name(*graph.waiters[*waiter.next].process)
-                             : "waits for a child to end";
+  waiter.doing = {.activity = Activity::child, .holders = waiter.on};
   if (waiter.on.empty()) waiter.obstacle = Obstacle::unknown;
 }
 
@@ -41,48 +35,46 @@ void link_sleep(WaitGraph& graph, Waiter& waiter) {
   const bool in_library = caller == nullptr || is_framework(*caller);
   if (waiter.is_main()) link_children(graph, waiter);
   if (!waiter.on.empty() && in_library && waiter.thread->paths.empty()) {
-    waiter.doing = waiter.next ? "waits for its child " + process_name(*graph.waiters[*waiter.next].process)
-                               : "watches its children";
+    waiter.doing = {.activity = waiter.next ? Activity::child : Activity::watches_children, .holders = waiter.on};
     waiter.link = Link::probable;
     return;
   }
   waiter.next.reset();
   waiter.link = Link::guessed;
   if (wait.kind == WaitKind::signal) {
-    waiter.doing = "waits for a signal";
+    waiter.doing = {Activity::signal};
     waiter.obstacle = Obstacle::idle;
   } else if (!waiter.thread->paths.empty() && waiter.motion != Motion::moves) {
     link_polled_files(graph, waiter);
   } else if (waiter.motion == Motion::polls) {
-    waiter.doing = waiter.thread->exception ? "retries again and again after " + describe(*waiter.thread->exception)
-                                            : "polls in a loop in which nothing changes";
+    waiter.doing = {waiter.thread->exception ? Activity::retries : Activity::polls};
     waiter.obstacle = Obstacle::polls;
     for (const std::size_t other : graph.actors_of(*waiter.process)) {
       if (&graph.waiters[other] != &waiter) waiter.on.push_back(other);
     }
   } else {
     const Duration left = wait.until.value_or(waiter.look->time) - waiter.look->time;
-    waiter.doing = left > 1s ? fmt::format("sleeps for {} more", format_duration(left)) : "sleeps";
+    waiter.doing = {Activity::sleeps};
     waiter.obstacle = Obstacle::sleeps;
     // A sleep that is about to end is no hang.
     if (waiter.motion == Motion::still && left < 60s) waiter.motion = Motion::moves;
   }
 }
 
+bool is_in_kernel(const Waiter& waiter, Role role) {
+  return std::ranges::any_of(waiter.thread->kernel_stack,
+                             [&](const std::string& function) { return is_known_as(role, function); });
+}
+
 void link_path(Waiter& waiter) {
-  const auto& kernel = waiter.thread->kernel_stack;
-  const auto is_fifo = [](const std::string& function) {
-    return function == "fifo_open" || function == "wait_for_partner";
-  };
-  const bool opens = waiter.thread->snapshot.syscall && waiter.thread->snapshot.syscall->name.starts_with("open");
-  waiter.doing = fmt::format("waits to {} {}", opens ? "open" : "reach", waiter.wait().path);
-  waiter.obstacle = std::ranges::any_of(kernel, is_fifo) ? Obstacle::fifo : Obstacle::kernel;
-  if (waiter.obstacle == Obstacle::fifo) waiter.detail = "That is a FIFO, and nobody has opened its other end.";
+  waiter.doing = {Activity::path, waiter.wait().path};
+  waiter.obstacle = is_in_kernel(waiter, Role::opens_fifo) ? Obstacle::fifo : Obstacle::kernel;
+  if (waiter.obstacle == Obstacle::fifo) waiter.remarks.push_back({Remark::fifo_unopened});
 }
 
 void link_running(Waiter& waiter) {
   const bool spins = waiter.motion == Motion::spins;
-  waiter.doing = spins ? "spins in a loop in which nothing changes" : "is running";
+  waiter.doing = {spins ? Activity::spins : Activity::runs};
   waiter.obstacle = spins ? Obstacle::spins : Obstacle::works;
 }
 
@@ -108,7 +100,7 @@ void link_wait(WaitGraph& graph, const Holders& holders, Waiter& waiter) {
       return link_sleep(graph, waiter);
     case WaitKind::none:
       if (snapshot.state == "running") return link_running(waiter);
-      waiter.doing = snapshot.syscall ? "waits in " + snapshot.syscall->name : "waits for a page of memory";
+      waiter.doing = snapshot.syscall ? Doing{Activity::system_call, snapshot.syscall->name} : Doing{Activity::page};
       waiter.obstacle = Obstacle::unknown;
   }
 }
@@ -116,21 +108,16 @@ void link_wait(WaitGraph& graph, const Holders& holders, Waiter& waiter) {
 // Whatever else it waits for, a thread in one of these states cannot take it.
 void overrule_by_state(Waiter& waiter) {
   const std::string& state = waiter.thread->snapshot.state;
-  const auto& kernel = waiter.thread->kernel_stack;
-  const bool frozen = std::ranges::any_of(kernel, [](const std::string& function) {
-    return function == "do_freezer_trap" || function == "__refrigerator";
-  });
+  const bool frozen = is_in_kernel(waiter, Role::frozen);
   if (state == "stopped" || frozen) {
-    waiter.doing = frozen ? "is frozen with its cgroup" : "is stopped";
-    waiter.obstacle = Obstacle::stopped;
+    waiter.doing = {frozen ? Activity::frozen : Activity::stopped};
+    waiter.unlink(Obstacle::stopped);
   } else if (state == "uninterruptible" && waiter.wait().kind != WaitKind::child) {
-    waiter.obstacle = Obstacle::kernel;
+    waiter.unlink(Obstacle::kernel);
   } else {
     return;
   }
-  waiter.on.clear();
-  waiter.next.reset();
-  waiter.collective.clear();
+  waiter.collective.reset();
   waiter.on_gpu = false;
 }
 
@@ -145,8 +132,7 @@ std::optional<WaitGraph> graph_of_last_look(const Timeline& timeline) {
   std::optional<Time> last;
   for (const auto& [key, process] : timeline.processes()) {
     const Look* look = process.looks.empty() ? nullptr : process.looks.back().get();
-    if (look != nullptr && (look->reason == LookReason::trace_end || look->reason == LookReason::asked))
-      last = std::max(last.value_or(look->time), look->time);
+    if (look != nullptr && look->is_last()) last = std::max(last.value_or(look->time), look->time);
   }
   return last ? std::optional(WaitGraph(std::array{HostLook{&timeline, *last}})) : std::nullopt;
 }
@@ -154,6 +140,7 @@ std::optional<WaitGraph> graph_of_last_look(const Timeline& timeline) {
 WaitGraph::WaitGraph(std::span<const HostLook> hosts) : spans_hosts(hosts.size() > 1) {
   static const Stack no_stack;
   for (const auto& [timeline, time] : hosts) {
+    const std::size_t first = waiters.size();
     for (const auto& [key, process] : timeline->processes()) {
       const Look* look = look_at(process, time);
       const auto is_whole = [](const ThreadLook& thread) { return !thread.readings.empty(); };
@@ -166,15 +153,26 @@ WaitGraph::WaitGraph(std::span<const HostLook> hosts) : spans_hosts(hosts.size()
         waiter.motion = motion_of(waiter);
       }
     }
+    hosts_[timeline] = {first, waiters.size()};
   }
   const Holders holders = holders_in(*this);
   for (Waiter& waiter : waiters) {
     link_wait(*this, holders, waiter);
+    link_workers(*this, waiter);
     note_collective(*this, waiter);
     overrule_by_state(waiter);
   }
-  link_parties(*this);
+  ranks = find_ranks(*this);
+  for (std::size_t i = 0; i < ranks.size(); i++) rank_places_[waiters[ranks[i].main].process] = i;
+  for (std::size_t i = 0; i < ranks.size(); i++) rank_places_[waiters[ranks[i].waiter()].process] = i;
+  link_ranks(*this);
   link_through_nccl(*this, hosts);
+  find_companies(*this);
+}
+
+std::span<const Waiter> WaitGraph::threads_on(const Timeline& host) const {
+  const auto [first, end] = hosts_.at(&host);
+  return std::span(waiters).subspan(first, end - first);
 }
 
 std::vector<std::size_t> WaitGraph::threads_of(const Process& process) const {
@@ -202,9 +200,8 @@ std::vector<std::size_t> WaitGraph::actors_of(const Process& process) const {
 
 std::vector<std::size_t> WaitGraph::children_of(const Waiter& parent) const {
   std::vector<std::size_t> children;
-  for (const auto& [process, extent] : extents_) {
-    if (process->parent == parent.process->pid() && waiters[extent.first].timeline == parent.timeline)
-      children.push_back(extent.first);
+  for (const Process* child : parent.timeline->children_of(*parent.process)) {
+    if (const auto main = main_of(*child)) children.push_back(*main);
   }
   std::ranges::sort(children);
   return children;
@@ -217,24 +214,36 @@ const Waiter* WaitGraph::find(const Process& process, Tid tid) const {
   return nullptr;
 }
 
-std::optional<std::vector<int>> WaitGraph::ranks_missing_beside(const Party& party) const {
+const RankThreads* WaitGraph::rank_of(const Process& process) const {
+  const auto place = rank_places_.find(&process);
+  return place != rank_places_.end() ? &ranks[place->second] : nullptr;
+}
+
+const RankThreads* WaitGraph::rank_of(std::size_t waiter) const {
+  const RankThreads* rank = rank_of(*waiters[waiter].process);
+  return rank != nullptr && rank->waiter() == waiter ? rank : nullptr;
+}
+
+std::span<const RankThreads> WaitGraph::ranks_beside(const RankThreads& rank) const {
+  const auto [first, end] = std::ranges::equal_range(ranks, rank.group, {}, &RankThreads::group);
+  return {first, end};
+}
+
+std::optional<std::vector<int>> WaitGraph::ranks_missing_beside(const RankThreads& rank) const {
   constexpr std::size_t most = 4096;
-  const std::optional<int> size = waiters[party.main].process->program.placing.world_size;
-  if (!size || !party.rank) return std::nullopt;
-  std::set<std::optional<int>> seen;
-  for (const Party& other : parties) {
-    if (other.job == party.job) seen.insert(other.rank);
-  }
+  const std::optional<int> size = waiters[rank.main].process->program.placing.world_size;
+  if (!size || !rank.rank) return std::nullopt;
+  const auto seen = ranks_beside(rank);
   std::vector<int> missing;
-  for (int rank = 0; rank < *size && missing.size() < most; rank++) {
-    if (!seen.contains(rank)) missing.push_back(rank);
+  for (int each = 0; each < *size && missing.size() < most; each++) {
+    if (!std::ranges::binary_search(seen, std::optional(each), {}, &RankThreads::rank)) missing.push_back(each);
   }
   return missing;
 }
 
-const Party* WaitGraph::party_of(std::size_t waiter) const {
-  const auto found = std::ranges::find(parties, waiter, &Party::speaker);
-  return found != parties.end() ? &*found : nullptr;
+std::vector<std::size_t> WaitGraph::company_of(std::size_t waiter) const {
+  const RankThreads* rank = rank_of(waiter);
+  return rank != nullptr && rank->in_collective ? companies[rank->company] : std::vector{waiter};
 }
 
 }  // namespace tracegpu

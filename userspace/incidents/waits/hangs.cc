@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <csignal>
-#include <regex>
 #include <set>
 
 #include "incidents/consequences.h"
@@ -38,10 +37,7 @@ std::optional<Time> when_it_moved(const WaitGraph& graph, Time still_since) {
   return std::nullopt;
 }
 
-bool mentions_timeout(const std::string& text) {
-  static const std::regex words("timed?[ _-]?out|watchdog", std::regex::icase);
-  return std::regex_search(text.substr(0, 1024), words);
-}
+bool mentions_timeout(const std::string& text) { return is_known_as(Role::timeout, text.substr(0, 1024)); }
 
 // Whether it said, as it failed, that it had waited too long. None if it said nothing.
 std::optional<bool> says_it_timed_out(const Process& process, Time after) {
@@ -82,8 +78,8 @@ FirstFailure first_failure_after(const WaitGraph& graph, Time time, const std::v
     if (incident.time > time && incident.time < first.time && !incident.is<Hang>())
       first = {incident.process, incident.time, !could_end_a_hang(incident)};
   }
-  for (const Party& party : graph.parties) {
-    const Process& process = *graph.waiters[party.main].process;
+  for (const RankThreads& member : graph.ranks) {
+    const Process& process = *graph.waiters[member.main].process;
     if (process.exit && process.exit->wait_status.value_or(0) != 0 && process.exit->time < first.time)
       first = {&process, process.exit->time};
   }
@@ -105,8 +101,8 @@ std::optional<Hang> hang_that_ended(const std::shared_ptr<const WaitGraph>& grap
   constexpr Duration shortest = 3s;
   const FirstFailure first = first_failure_after(*graph, look.time, incidents);
   if (first.process == nullptr || first.has_own_cause) return std::nullopt;
-  const bool was_waiting = std::ranges::any_of(graph->parties, [&](const Party& party) {
-    return party.in_collective && graph->waiters[party.main].process == first.process;
+  const bool was_waiting = std::ranges::any_of(graph->ranks, [&](const RankThreads& member) {
+    return member.in_collective && graph->waiters[member.main].process == first.process;
   });
   const std::optional<bool> timed_out = was_waiting ? says_it_timed_out(*first.process, look.time) : std::nullopt;
   const std::optional<Time> moved = when_it_moved(*graph, look.still_since);
@@ -167,6 +163,14 @@ void take_consequences(const Timeline& timeline, Incident& incident, std::vector
   });
 }
 
+bool is_lasting_hang(const Incident& incident) {
+  const Hang* hang = std::get_if<Hang>(&incident.what);
+  return hang != nullptr && !hang->moved_again;
+}
+
+// What one host makes of such a wait is overtaken by what all of them show.
+bool only_awaits_ranks(const Hang& hang) { return hang.end().awaits_ranks() || hang.end().obstacle == Obstacle::stays; }
+
 }  // namespace
 
 void add_hangs(const Timeline& timeline, std::vector<Incident>& incidents) {
@@ -188,62 +192,61 @@ void add_hangs(const Timeline& timeline, std::vector<Incident>& incidents) {
   }
 }
 
-std::pair<const Timeline*, Incident*> join_hangs(const std::vector<HostIncidents>& hosts) {
+void join_hangs(std::vector<Analysis>& analyses) {
   // Looks that lie further apart than this may not be of the same standstill.
   constexpr Duration furthest_apart = 30min;
   std::vector<HostLook> looks;
   std::set<std::tuple<std::string, ProcessKey>> seen;
   std::optional<WallTime> first_time;
-  bool timed_out = false;
-  for (const auto& [timeline, incidents] : hosts) {
-    const auto own = std::ranges::find_if(*incidents, &Incident::is<Hang>);
-    const std::map<Time, const Look*> all = looks_in(*timeline);
+  bool timed_out = false, any_hang = false;
+  std::vector<Analysis*> joined;
+  for (Analysis& analysis : analyses) {
+    const Timeline& timeline = *analysis.timeline;
+    const std::map<Time, const Look*> all = looks_in(timeline);
     if (all.empty()) continue;
-    const Hang* hang = own != incidents->end() ? &std::get<Hang>(own->what) : nullptr;
+    const auto own = std::ranges::find_if(analysis.incidents, is_lasting_hang);
+    const Hang* hang = own != analysis.incidents.end() ? &std::get<Hang>(own->what) : nullptr;
     const Time time = hang != nullptr ? hang->end().look->time : all.rbegin()->first;
-    const WallTime wall = wall_time(timeline->header(), time);
+    const WallTime wall = wall_time(timeline.header(), time);
     bool is_new = std::chrono::abs(wall - first_time.value_or(wall)) < furthest_apart;
-    for (const auto& [key, process] : timeline->processes()) {
-      if (is_new && was_looked_at(process, time)) is_new = seen.emplace(timeline->header().host, key).second;
+    for (const auto& [key, process] : timeline.processes()) {
+      if (is_new && was_looked_at(process, time)) is_new = seen.emplace(timeline.header().host, key).second;
     }
     if (!is_new) continue;
     first_time = first_time.value_or(wall);
     timed_out = timed_out || (hang != nullptr && hang->timed_out);
-    looks.push_back({timeline, time});
+    any_hang = any_hang || hang != nullptr;
+    looks.push_back({&timeline, time});
+    joined.push_back(&analysis);
   }
-  const auto is_joined = [&](const Timeline* timeline) {
-    return std::ranges::count(looks, timeline, &HostLook::timeline) > 0;
-  };
-  const bool any_hang = std::ranges::any_of(hosts, [&](const HostIncidents& host) {
-    return is_joined(host.timeline) && std::ranges::any_of(*host.incidents, &Incident::is<Hang>);
-  });
-  if (looks.size() < 2 || !any_hang) return {};
+  if (looks.size() < 2 || !any_hang) return;
 
   const auto graph = std::make_shared<const WaitGraph>(looks);
   // Recordings of unrelated jobs keep their own hangs.
-  const auto is_related = [&](const Party& party) { return party.rank && party.job == graph->parties.front().job; };
   std::set<const Timeline*> related;
-  for (const Party& party : graph->parties) {
-    if (is_related(party)) related.insert(graph->waiters[party.main].timeline);
+  for (const RankThreads& rank : graph->ranks) {
+    if (!rank.rank || rank.group != graph->ranks.front().group) return;
+    related.insert(graph->waiters[rank.main].timeline);
   }
-  if (related.size() != looks.size() || !std::ranges::all_of(graph->parties, is_related)) return {};
+  if (related.size() != looks.size()) return;
   auto chain = find_chain(*graph, timed_out);
   std::optional<Incident> joint =
       chain ? std::optional(incident_of({graph, std::move(*chain), timed_out})) : std::nullopt;
   const Timeline* home = joint ? std::get<Hang>(joint->what).end().timeline : nullptr;
-  Incident* added = nullptr;
-  for (const auto& [timeline, incidents] : hosts) {
-    const auto own = std::ranges::find_if(*incidents, &Incident::is<Hang>);
+  for (Analysis* analysis : joined) {
+    auto& incidents = analysis->incidents;
+    const bool is_home = joint && analysis->timeline == home;
+    analysis->shares_a_hang = joint && !is_home;
+    const auto own = std::ranges::find_if(incidents, is_lasting_hang);
     // With no chain, a rank on another host was still at work, and those that waited for it were not hung.
-    const bool only_waited =
-        own != incidents->end() && std::get<Hang>(own->what).end().obstacle == Obstacle::missing_rank;
-    if (own != incidents->end() && is_joined(timeline) && (timeline == home || only_waited)) {
-      if (timeline == home) joint->consequences = std::move(own->consequences);
-      incidents->erase(own);
+    if (own != incidents.end() && (is_home || only_awaits_ranks(std::get<Hang>(own->what)))) {
+      if (is_home) joint->consequences = std::move(own->consequences);
+      incidents.erase(own);
     }
-    if (timeline == home) added = &*incidents->insert(incidents->begin(), *joint);
+    if (!is_home) continue;
+    if (joint->consequences.empty()) take_consequences(*home, *joint, incidents);
+    incidents.insert(incidents.begin(), *joint);
   }
-  return {home, added};
 }
 
 }  // namespace tracegpu

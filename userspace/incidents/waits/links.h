@@ -18,17 +18,28 @@ struct Holders {
 
 Holders holders_in(const WaitGraph& graph);
 
+// Adds the threads that could act for the process whose first thread is `main`.
+void wait_on_process(const WaitGraph& graph, Waiter& waiter, std::size_t main);
+
 // Each fills in what the waiter is doing, whom it waits on, and what else is in its way.
 void link_lock(const WaitGraph& graph, Waiter& waiter);
 void link_descriptors(const WaitGraph& graph, const Holders& holders, Waiter& waiter);
 void link_file_lock(const WaitGraph& graph, Waiter& waiter);
 void link_polled_files(const WaitGraph& graph, Waiter& waiter);
 
+// Replaces the link of a thread that waits for a framework's workers.
+void link_workers(const WaitGraph& graph, Waiter& waiter);
 // Replaces the link of a thread that is in a collective or waits for the GPU, since its system call says nothing.
 void note_collective(const WaitGraph& graph, Waiter& waiter);
-// Finds the parties, and links those that wait in a collective to those that have not reached it.
-void link_parties(WaitGraph& graph);
+
+std::vector<RankThreads> find_ranks(const WaitGraph& graph);
+// A rank is linked to no more of the others than this, so that the graph grows linearly.
+inline constexpr std::size_t most_awaited = 32;
+// Links the ranks that wait in a collective to those that have not reached it.
+void link_ranks(WaitGraph& graph);
 // Replaces those links where the counts of NCCL's calls say more.
 void link_through_nccl(WaitGraph& graph, std::span<const HostLook> hosts);
+
+void find_companies(WaitGraph& graph);
 
 }  // namespace tracegpu

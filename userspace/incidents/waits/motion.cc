@@ -4,6 +4,7 @@
 #include <set>
 #include <span>
 
+#include "incidents/job/job.h"
 #include "incidents/waits/frames.h"
 
 namespace tracegpu {
@@ -20,19 +21,15 @@ bool is_spinning(const Waiter& waiter, std::span<const Reading> readings) {
   const auto in_every_sample = [&](auto test) {
     return std::ranges::all_of(readings, [&](const Reading& reading) {
       const Stack* stack = waiter.timeline->stack(reading.stack);
-      return reading.stance != Stance::runs || (stack != nullptr && test(*stack));
+      return reading.run_state != RunState::runs || (stack != nullptr && test(*stack));
     });
   };
-  const std::string collective = collective_in(*waiter.stack);
-  // MPI and CUDA wait by spinning. Other collectives sleep, so a thread that is busy in one is doing its work.
-  if (collective.starts_with("MPI_") || collective.starts_with("nccl"))
-    return in_every_sample([&](const Stack& stack) { return collective_in(stack) == collective; });
-  if (in_every_sample([](const Stack& stack) { return !gpu_wait_in(stack).empty(); })) return true;
-  if (in_every_sample([](const Stack& stack) {
-        return runs_native(stack, {"sched_yield", "__sched_yield", "__GI_sched_yield", "__GI___sched_yield",
-                                   "pthread_spin_lock", "__pthread_spin_lock"});
-      }))
-    return true;
+  // MPI, NCCL and CUDA wait by spinning. Other collectives sleep, so a thread that is busy in one is doing its work.
+  if (const auto collective = collective_in(*waiter.stack); collective && runs(*waiter.stack, Role::busy_waits)) {
+    return in_every_sample(
+        [&](const Stack& stack) { return collective_in(stack).value_or(Collective{}).name == collective->name; });
+  }
+  if (in_every_sample([](const Stack& stack) { return gpu_wait_in(stack) || runs(stack, Role::yields); })) return true;
   // A sample that fell in the kernel has no hash. Now and then one does, during an interrupt.
   std::multiset<std::uint64_t> registers;
   for (const Reading& reading : readings) {
@@ -62,7 +59,8 @@ Motion motion_of(const Waiter& waiter) {
     return waiter.look->reason == LookReason::trace_end || waiter.look->still_since == waiter.look->time
                ? Motion::unknown
                : Motion::moves;  // it has only just started
-  if (std::ranges::adjacent_find(readings, has_moved) != readings.end()) return Motion::moves;
+  if (std::ranges::adjacent_find(readings, has_moved) != readings.end() || plays(*waiter.process, Role::observer))
+    return Motion::moves;
   if (waiter.thread->snapshot.state == "running") return is_spinning(waiter, readings) ? Motion::spins : Motion::moves;
   return readings.front().turns == readings.back().turns ? Motion::still : Motion::polls;
 }
@@ -73,19 +71,40 @@ bool only_ticks(const Waiter& waiter) {
   const Reading& first = readings.front();
   const Reading& last = readings.back();
   const auto interval = static_cast<std::uint64_t>((last.time - first.time).count());
-  return last.stance == Stance::waits_with_timeout && last.cpu_ns - first.cpu_ns < interval / 20 &&
+  return last.run_state == RunState::waits_with_timeout && last.cpu_ns - first.cpu_ns < interval / 20 &&
          last.bytes - first.bytes < (64 << 10) && last.traffic == first.traffic;
 }
 
 bool may_have_called_again(const Waiter& waiter) {
   const std::span<const Reading> readings = readings_that_count(waiter);
-  return waiter.motion == Motion::spins && readings.back().variables == 0 &&
+  return waiter.motion == Motion::spins && readings.back().variables == 0 && readings.back().busy_wait == 0 &&
          !std::ranges::all_of(readings.subspan(1), &Reading::same_stack);
+}
+
+bool stays_in_one_function(const Waiter& waiter) {
+  const auto& readings = waiter.thread->readings;
+  const auto place_in = [](const Stack* stack) {
+    const auto users = stack != nullptr ? users_frames(*stack) : std::vector<const Frame*>();
+    return users.empty() ? std::nullopt
+                         : std::optional(std::pair(users.front()->function, hash_of(std::span(users).subspan(1))));
+  };
+  const auto place = place_in(waiter.stack);
+  return waiter.doing.activity == Activity::runs && place && readings.size() >= 3 &&
+         std::ranges::all_of(readings, [&](const Reading& reading) {
+           return place_in(waiter.timeline->stack(reading.stack)) == place && reading.bytes == readings.front().bytes &&
+                  reading.cuda_calls == readings.front().cuda_calls;
+         });
+}
+
+bool is_start_known(const Waiter& waiter) {
+  return waiter.look->reason != LookReason::asked ||
+         (waiter.motion == Motion::still && waiter.thread->readings.back().run_state == RunState::waits);
 }
 
 Time standing_since(const Waiter& waiter) {
   const auto& readings = waiter.thread->readings;
   if (waiter.motion == Motion::moves || readings.empty()) return waiter.look->time;
+  if (waiter.motion == Motion::stays) return readings.front().time;
   Time since = readings.back().time;
   for (std::size_t i = readings.size() - 1; i > 0 && !has_moved(readings[i - 1], readings[i]); i--)
     since = readings[i - 1].time;

@@ -14,6 +14,11 @@ bool only_ticks(const Waiter& waiter);
 // that a look could compare, so only the memory of its stack can tell.
 bool may_have_called_again(const Waiter& waiter);
 
+// Whether every sample found it running in the same call of one of the user's functions, with no input or output.
+bool stays_in_one_function(const Waiter& waiter);
+
+// A snapshot cannot tell for how long a thread has spun, polled or woken on a timer before it began.
+bool is_start_known(const Waiter& waiter);
 // Since when it is known to have stood where it is.
 Time standing_since(const Waiter& waiter);
 

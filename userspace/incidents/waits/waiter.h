@@ -1,7 +1,7 @@
 // One thread in the graph of waits.
 #pragma once
 
-#include "timeline/timeline.h"
+#include "incidents/waits/doing.h"
 
 namespace tracegpu {
 
@@ -11,6 +11,7 @@ enum class Motion {
   still,  // it has not been on a CPU
   polls,  // it wakes, and goes back to waiting with nothing changed
   spins,  // it keeps a CPU busy, with nothing changed
+  stays,  // its variables change, but it stays in one function, with no input or output
 };
 
 // How well it is known who could end a wait.
@@ -26,7 +27,9 @@ enum class Obstacle {
   idle,     // it waits for work, for a client or for input
   works,    // nothing: it is only slow
   unknown,  // the wait is not understood, or nobody is known who could end it
+  stays,    // in one function, while the other ranks wait
   missing_rank,
+  idle_workers,
   own_descriptor,  // nobody but its own process holds the other end
   polls,
   sleeps,
@@ -44,6 +47,13 @@ enum class Obstacle {
   lost_in_fork,
 };
 
+// Nothing says what the thread needs.
+inline bool is_vague(Obstacle obstacle) { return obstacle <= Obstacle::unknown; }
+// The thread may only be passing time, until something that is not seen happens.
+inline bool may_be_pastime(Obstacle obstacle) { return obstacle <= Obstacle::spins; }
+// The wait is a fault, whatever else the job is doing.
+inline bool is_conclusive(Obstacle obstacle) { return obstacle >= Obstacle::leaked_descriptor; }
+
 // Points into a timeline.
 struct Waiter {
   const Timeline* timeline = nullptr;
@@ -53,10 +63,11 @@ struct Waiter {
   const Stack* stack = nullptr;  // never null, but it may have no frames
   Motion motion = Motion::unknown;
 
-  std::string doing;       // "waits for the lock `metrics`"
-  std::string collective;  // the one that it is in, if any
-  std::string queued;      // the call of NCCL's that its GPU cannot get past, if that is known
-  bool on_gpu = false;     // it waits for the GPU
+  Doing doing;
+  std::optional<Doing> beneath;  // the wait for a peer that its collective comes down to
+  std::optional<Collective> collective;
+  std::optional<QueuedCall> queued;
+  bool on_gpu = false;  // it waits for the GPU
 
   // These are places in the graph's list of waiters.
   std::vector<std::size_t> on;      // the threads that could end its wait
@@ -65,10 +76,19 @@ struct Waiter {
   Link link = Link::guessed;
 
   Obstacle obstacle = Obstacle::none;
-  std::string detail;  // whole sentences about the obstacle
+  std::vector<Remark> remarks;
 
   bool is_main() const { return thread->tid == leader_of(process->pid()); }
   const Wait& wait() const { return thread->wait; }
+  bool awaits_ranks() const { return collective || on_gpu; }
+  // Empty if it is in no collective, or in one that is not known.
+  std::string_view operation() const { return collective ? std::string_view(collective->name) : std::string_view(); }
+  // Makes it wait for nobody.
+  void unlink(Obstacle instead) {
+    on.clear();
+    next.reset();
+    obstacle = instead;
+  }
 };
 
 }  // namespace tracegpu

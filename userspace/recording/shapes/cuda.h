@@ -75,7 +75,7 @@ TG_SHAPE(CudaState, field("recorder", it.recorder), field("initialized", it.init
          field("live", it.live), field("destroyed", it.destroyed), field("kernels", it.kernels),
          field("threads", it.threads), field("shares", it.shares), field("stale_uses", it.stale_uses),
          field("failures", it.failures), field("dropped", it.dropped), field("ruins", it.sticky_errors),
-         field("backlog", it.backlog), field("nccl", it.nccl));
+         field("backlog", it.backlog), field("nccl", it.nccl), field("has_captured", it.has_captured));
 
 TG_SHAPE(CudaThreadSeen, field("contexts", it.contexts), field("recent", it.recent), field("calls", it.calls),
          field("work", it.work), field("work_calls", it.work_calls), field("at_ruin", it.at_error));

@@ -8,7 +8,7 @@ namespace tracegpu::schema {
 TG_NAMES(WaitKind, {"none", none}, {"gil", gil}, {"mutex", mutex}, {"python-lock", python_lock}, {"join", join},
          {"futex", futex}, {"descriptors", descriptors}, {"file-lock", file_lock}, {"child", child}, {"path", path},
          {"sleep", sleep}, {"signal", signal});
-TG_NAMES(Stance, {"runs", runs}, {"waits", waits}, {"waits-with-timeout", waits_with_timeout});
+TG_NAMES(RunState, {"runs", runs}, {"waits", waits}, {"waits-with-timeout", waits_with_timeout});
 TG_NAMES(OpenKind, {"pipe", pipe}, {"tcp", tcp}, {"unix", unix_socket}, {"socket", other_socket}, {"file", file},
          {"terminal", terminal}, {"process", process}, {"other", other});
 TG_NAMES(LookReason, {"trace-end", trace_end}, {"asked", asked}, {"stall", stall}, {"ending", ending});
@@ -17,10 +17,11 @@ TG_SHAPE(Wait, field("kind", it.kind), field("object", it.object), field("type",
          field("variable", it.variable), field("owner", it.owner), field("owner_pointer", it.owner_pointer),
          field("child", it.child), field("descriptors", it.descriptors), field("path", it.path),
          field("until", it.until));
-TG_SHAPE(Reading, field("time", it.time), field("stance", it.stance), field("cpu_ns", it.cpu_ns),
+TG_SHAPE(Reading, field("time", it.time), field("stance", it.run_state), field("cpu_ns", it.cpu_ns),
          field("turns", it.turns), field("bytes", it.bytes), field("traffic", it.traffic),
          field("cuda_calls", it.cuda_calls), field("variables", it.variables), field("place", it.place),
-         field("registers", it.registers), field("stack", it.stack), field("same_stack", it.same_stack));
+         field("registers", it.registers), field("stack", it.stack), field("same_stack", it.same_stack),
+         field("nccl_calls", it.nccl_calls), field("busy_wait", it.busy_wait));
 TG_SHAPE(HandledException, field("type", it.type), field("text", it.text), field("raised_in", it.raised_in),
          field("uncaught", it.uncaught));
 TG_SHAPE(EndedWork, field("name", it.name), field("exception", it.exception));
@@ -42,7 +43,7 @@ TG_SHAPE(EndedChild, field("pid", it.pid), field("name", it.name), field("wait_s
 TG_SHAPE(Look, field("time", it.time), field("reason", it.reason), field("still_since", it.still_since),
          field("forked", it.forked), field("rank", it.rank), field("gap", it.gap), field("threads", it.threads),
          field("files", it.files), field("outside", it.outside), field("ended_children", it.ended_children),
-         field("outside_searched", it.outside_searched));
+         field("outside_searched", it.outside_searched), field("joined_as", it.joined_as));
 TG_SHAPE(Looked, field("look", it.look));
 TG_SHAPE(MovedAgain, field("still_since", it.still_since), field("time", it.time));
 

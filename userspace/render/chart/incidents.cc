@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "base/text.h"
+#include "phrases/waits.h"
 #include "render/text/incident/cuda.h"
 #include "render/text/incident/findings.h"
 #include "render/text/jobs.h"
@@ -106,7 +107,7 @@ void draw_chain(ChartLanes& lanes, const Timeline& timeline, const Hang& hang, c
     return id_of<ArrowId>(std::hash<std::string>()(fmt::format("{}-waits-{}", anchor, step)));
   };
   for (std::size_t i = 0; i < count; i++) {
-    for (const std::size_t each : company_of(*hang.graph, hang.chain.steps[i])) {
+    for (const std::size_t each : hang.company_at(i)) {
       const Waiter& waiter = hang.graph->waiters[each];
       const auto lane = waiter.timeline == &timeline
                             ? lanes.lane_at(waiter.process->pid(), waiter.thread->tid, waiter.look->time)
@@ -115,7 +116,7 @@ void draw_chain(ChartLanes& lanes, const Timeline& timeline, const Hang& hang, c
       // An arrow runs forward in time, so each step is drawn a moment after the one before.
       Mark mark{.lane = *lane,
                 .category = "state",
-                .name = waiter.doing,
+                .name = doing_of(*hang.graph, waiter),
                 .begin = lanes.when(waiter.look->time - std::chrono::microseconds(count - i)),
                 .details = {{"at", fmt::format("step {} of the chain of waits", i + 1)}}};
       add_stack(mark.details, waiter.stack);

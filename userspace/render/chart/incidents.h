@@ -2,7 +2,7 @@
 #pragma once
 
 #include "incidents/incident_view.h"
-#include "incidents/ranks.h"
+#include "incidents/job/ranks.h"
 #include "render/chart/lanes.h"
 
 namespace tracegpu {

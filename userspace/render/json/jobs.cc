@@ -29,7 +29,8 @@ Json to_json(const JobRanks& job) {
   if (!tied.empty()) tied.insert(tied.begin(), 0);
   return {{"job_id", or_null(job.id)},
           {"clock_error_s", seconds(job.clock_error)},
-          {"first_failure", job.failed > 0 && tied.empty() ? rank_at(0) : Json()},
+          {"first_failure",
+           job.failed > 0 && tied.empty() && !(job.may_lack_culprit() && job.missing() > 0) ? rank_at(0) : Json()},
           {"too_close_to_tell", array_of(tied, rank_at)},
           {"unrecorded", array_of(job.unrecorded, rank_at)},
           {"missing_ranks", job.missing()},

@@ -1,7 +1,7 @@
 // The `jobs` of the JSON report.
 #pragma once
 
-#include "incidents/ranks.h"
+#include "incidents/job/ranks.h"
 #include "render/json/values.h"
 
 namespace tracegpu {

@@ -251,20 +251,6 @@ class TimelineJson {
 
 }  // namespace
 
-std::vector<const Timeline*> timelines_of(const std::vector<Analysis>& analyses) {
-  std::vector<const Timeline*> timelines;
-  timelines.reserve(analyses.size());
-  for (const Analysis& analysis : analyses) timelines.push_back(analysis.timeline);
-  return timelines;
-}
-
-std::vector<JobRanks> jobs_in(const std::vector<Analysis>& analyses, Duration clock_error) {
-  std::vector<Rank> ranks;
-  for (std::size_t i = 0; i < analyses.size(); i++)
-    std::ranges::move(ranks_of(*analyses[i].timeline, analyses[i].incidents, i), std::back_inserter(ranks));
-  return group_into_jobs(ranks, clock_error);
-}
-
 void write_json_report(const std::vector<Analysis>& analyses, Duration clock_error,
                        const std::function<void(std::string_view)>& sink) {
   using Append = JsonStream::Append;

@@ -5,19 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "incidents/ranks.h"
+#include "incidents/job/analysis.h"
 
 namespace tracegpu {
-
-struct Analysis {
-  const Timeline* timeline = nullptr;
-  std::vector<Incident> incidents;
-  bool truncated = false;
-};
-
-std::vector<const Timeline*> timelines_of(const std::vector<Analysis>& analyses);
-// The jobs that the recordings hold parts of.
-std::vector<JobRanks> jobs_in(const std::vector<Analysis>& analyses, Duration clock_error);
 
 // One object for all the recordings, in ASCII, with a newline. It is given to `sink` a piece at a time.
 void write_json_report(const std::vector<Analysis>& analyses, Duration clock_error,

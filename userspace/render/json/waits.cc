@@ -1,20 +1,21 @@
 #include "render/json/waits.h"
 
+#include "incidents/waits/frames.h"
 #include "incidents/waits/motion.h"
-#include "incidents/waits/words.h"
+#include "phrases/waits.h"
 
 namespace tracegpu {
 namespace {
 
 const char* name_of(Motion motion) {
-  constexpr const char* names[] = {"unknown", "moves", "still", "polls", "spins"};
+  constexpr const char* names[] = {"unknown", "moves", "still", "polls", "spins", "stays"};
   return names[static_cast<std::size_t>(motion)];
 }
 
 Json step_json(const Hang& hang, std::size_t place) {
   constexpr const char* links[] = {"guessed", "probable", "proven"};
   const Waiter& waiter = hang.step(place);
-  const std::vector<std::size_t> alike = company_of(*hang.graph, hang.chain.steps[place]);
+  const std::vector<std::size_t> alike = hang.company_at(place);
   const bool is_last = place + 1 == hang.chain.steps.size() && !hang.chain.cycle_from;
   Json ranks = Json::array();
   for (const std::size_t i : alike) {
@@ -26,7 +27,7 @@ Json step_json(const Hang& hang, std::size_t place) {
           {"pid", waiter.process->pid()},
           {"tid", waiter.thread->tid},
           {"ranks", std::move(ranks)},
-          {"doing", alike.size() > 1 ? in_plural(waiter.doing) : waiter.doing},
+          {"doing", doing_of(*hang.graph, waiter, alike.size())},
           {"where", frame != nullptr ? Json(describe(*frame)) : Json()},
           {"motion", name_of(waiter.motion)},
           {"link", is_last ? Json() : Json(links[static_cast<std::size_t>(waiter.link)])}};
@@ -43,10 +44,10 @@ void add_wait_json(Json& thread, const ThreadView& view) {
   if (const auto& exception = look.exception)
     thread["handling"] = {
         {"type", exception->type}, {"text", or_null(exception->text)}, {"raised_in", or_null(exception->raised_in)}};
-  thread["wait"] = {{"doing", waiter.doing},
+  thread["wait"] = {{"doing", doing_of(*view.graph, waiter)},
                     {"motion", name_of(waiter.motion)},
                     {"for_s", seconds(waiter.look->time - standing_since(waiter))},
-                    {"collective", or_null(waiter.collective)},
+                    {"collective", or_null(collective_of(waiter))},
                     {"tasks", whereabouts_of_tasks(waiter)},
                     {"kernel_stack", look.kernel_stack}};
 }
@@ -57,6 +58,7 @@ Json hang_json(const Incident& incident) {
   Json chain = Json::array();
   while (chain.size() < hang->chain.steps.size()) chain.push_back(step_json(*hang, chain.size()));
   return {{"no_progress_s", seconds(hang->standstill())},
+          {"start_is_known", hang->start_is_known()},
           {"timed_out", hang->timed_out},
           {"moved_again", hang->moved_again ? Json(wall_clock(*hang->end().timeline, *hang->moved_again)) : Json()},
           {"chain", std::move(chain)},

@@ -51,16 +51,24 @@ std::string verdict_on(const JobRanks& job) {
     return fmt::format("{} were ended together by {}, within {}.", count_of(job.failed, "rank"), first.failure->how,
                        format_duration(spread));
   }
+  if (first.failure->left_early) {
+    return fmt::format("First to end: {}, with status 0. The ranks that still needed it then lost it.", name_of(first));
+  }
+  if (!first.failure->followed && job.may_lack_culprit()) {
+    return fmt::format(
+        "The ranks that were recorded may only have followed one that was not. The first was {}, with {}.",
+        name_of(first), describe(*first.failure));
+  }
+  if (first.failure->followed) {
+    return fmt::format("The ranks that were recorded only followed a failure elsewhere. The first was {}, with {}.",
+                       name_of(first), describe(*first.failure));
+  }
   if (!job.too_close.empty()) {
     std::vector<std::size_t> tied{0};
     tied.insert(tied.end(), job.too_close.begin(), job.too_close.end());
     return fmt::format("Which failed first is closer than the clocks can tell: {} failed within {}.",
                        names_of(job, tied),
                        format_duration(job.ranks[tied.back()].failure->time - first.failure->time));
-  }
-  if (first.failure->followed) {
-    return fmt::format("The ranks that were recorded only followed a failure elsewhere. The first was {}, with {}.",
-                       name_of(first), describe(*first.failure));
   }
   const bool partial = !job.unrecorded.empty() || job.missing() > 0;
   const std::string lead =
@@ -81,17 +89,15 @@ std::vector<std::string> notes_on(const JobRanks& job) {
                     "show. --clock-error sets another bound.",
                     format_duration(job.clock_error)));
   }
-  if (job.failed > 1 && any([](const Rank& rank) {
-        return rank.failure && (!rank.failure->is_incident || rank.failure->how.starts_with("exit ")) &&
-               !rank.failure->followed;
-      }))
+  if (job.failed > 1 &&
+      any([](const Rank& rank) { return rank.failure && rank.failure->is_plain_exit && !rank.failure->followed; }))
     notes.emplace_back("An exit is timed when the process ended. It may have met its error well before that.");
   if (!job.unrecorded.empty()) {
     notes.push_back(fmt::format("No recording covers {} at that moment, so an earlier failure is possible.",
                                 names_of(job, job.unrecorded)));
   }
   if (job.missing() > 0)
-    notes.push_back(fmt::format("These recordings lack at least {} of the job.", count_of(job.missing(), "rank")));
+    notes.push_back(fmt::format("These recordings lack {} of the job.", count_of(job.missing(), "rank")));
   if (any([](const Rank& rank) { return rank.lost_events; }))
     notes.emplace_back("Events were lost, and an earlier failure may be among them.");
   return notes;

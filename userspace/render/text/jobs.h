@@ -1,7 +1,7 @@
 // The ranks of each job across its hosts, and which failed first, in words.
 #pragma once
 
-#include "incidents/ranks.h"
+#include "incidents/job/ranks.h"
 #include "render/text/page.h"
 
 namespace tracegpu {

@@ -8,6 +8,9 @@ namespace tracegpu {
 
 std::vector<JobRanks> jobs_to_lead_with(const std::vector<Analysis>& analyses, Duration clock_error) {
   std::vector<JobRanks> jobs = jobs_in(analyses, clock_error);
+  // The finding of a hang across hosts already says where each rank stands.
+  if (std::ranges::any_of(analyses, &Analysis::shares_a_hang))
+    std::erase_if(jobs, [](const JobRanks& job) { return job.failed == 1 && job.ranks[0].failure->is_hang; });
   if (analyses.size() <= 1) {
     const bool begins_with_hang =
         !analyses.empty() && !analyses[0].incidents.empty() && analyses[0].incidents[0].is<Hang>();
@@ -26,14 +29,16 @@ void write_reports(Page& page, const std::vector<Analysis>& analyses, Duration c
   if (several) write_communicators_across(page, timelines_of(analyses), clock_error);
   std::multimap<WallTime, const Analysis*> by_failure;
   for (const Analysis& each : analyses) {
-    by_failure.emplace(
-        each.incidents.empty() ? WallTime::max() : wall_time(each.timeline->header(), each.incidents[0].time), &each);
+    by_failure.emplace(each.incidents.empty() || each.shares_a_hang
+                           ? WallTime::max()
+                           : wall_time(each.timeline->header(), each.incidents[0].time),
+                       &each);
   }
   IncidentWriter writer;
   for (const auto& [time, analysis] : by_failure) {
     page.gap();
     if (several) page.line("Recorded on " + analysis->timeline->header().host, Style::heading);
-    write_report(page, *analysis->timeline, analysis->incidents, &writer);
+    write_report(page, *analysis->timeline, analysis->incidents, &writer, analysis->shares_a_hang);
     if (analysis->truncated) page.line("Note: The recording ends before the trace did.", Style::quiet);
   }
 }

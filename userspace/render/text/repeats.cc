@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "base/text.h"
-#include "incidents/waits/words.h"
+#include "phrases/waits.h"
 #include "render/text/report.h"
 #include "timeline/signals.h"
 

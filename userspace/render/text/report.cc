@@ -34,7 +34,10 @@ std::string title_of(const Process& process) {
 
 std::string age_of(const Incident& incident) {
   const Process& process = *incident.process;
-  const std::string age = (incident.is<Hang>() ? "beginning " : "") +
+  const Hang* hang = std::get_if<Hang>(&incident.what);
+  const std::string age = (hang == nullptr          ? ""
+                           : hang->start_is_known() ? "beginning "
+                                                    : "first seen ") +
                           format_duration(incident.time - process.executed.value_or(process.key.started));
   if (process.fork && !process.executed) return fmt::format("{} after it was forked from {}", age, process.parent);
   return age + " after it started";
@@ -185,14 +188,18 @@ void write_limits(Page& page, const Timeline& timeline, const std::vector<Incide
   for (const std::string& note : notes) page.paragraph("", "Note: " + note, Style::quiet);
 }
 
-void write_report(Page& page, const Timeline& timeline, const std::vector<Incident>& incidents,
-                  IncidentWriter* earlier) {
+void write_report(Page& page, const Timeline& timeline, const std::vector<Incident>& incidents, IncidentWriter* earlier,
+                  bool shares_a_hang) {
   std::vector<const Incident*> all(incidents.size());
   std::ranges::transform(incidents, all.begin(), [](const Incident& incident) { return &incident; });
   IncidentWriter own;
   (earlier != nullptr ? *earlier : own).write(page, timeline, all);
-  if (incidents.empty()) write_no_incident(page, timeline);
-  write_living_threads(page, timeline, incidents);
+  if (shares_a_hang) {
+    page.line("Its ranks are part of the hang above.");
+  } else if (incidents.empty()) {
+    write_no_incident(page, timeline);
+  }
+  if (!shares_a_hang || page.shows_all()) write_living_threads(page, timeline, incidents);
   write_limits(page, timeline, incidents);
 }
 

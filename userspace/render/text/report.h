@@ -22,6 +22,6 @@ void write_limits(Page& page, const Timeline& timeline, const std::vector<Incide
 
 // All of them, for a whole recording. `earlier` has written other recordings of the same report.
 void write_report(Page& page, const Timeline& timeline, const std::vector<Incident>& incidents,
-                  IncidentWriter* earlier = nullptr);
+                  IncidentWriter* earlier = nullptr, bool shares_a_hang = false);
 
 }  // namespace tracegpu

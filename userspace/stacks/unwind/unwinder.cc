@@ -120,7 +120,7 @@ class Walk {
     // A wrapper that passes a call on to the real function has the same name on purpose.
     inner.also_defined_by_caller = inner.function != stack_.frames.back().function &&
                                    callee.entry->module->shares_function_with(*callee.address, *caller.entry->module);
-    if (outer.module.starts_with("python") || inner.module.starts_with("python")) return;
+    if (outer.is(Role::interpreter) || inner.is(Role::interpreter)) return;
     inner.string_abi = callee.entry->module->string_abi();
     outer.string_abi = caller.entry->module->string_abi();
   }

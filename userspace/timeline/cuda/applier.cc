@@ -304,6 +304,7 @@ class CallApplier {
   }
 
   void capture() {
+    cuda_.has_captured = true;
     CudaObject* stream = find(CudaKind::stream, call_.stream.value_or(Address{}));
     if (stream == nullptr) return;
     stream->capture_ended = call_.verb == CudaVerb::end_capture ? std::optional(ended()) : std::nullopt;

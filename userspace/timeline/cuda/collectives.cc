@@ -80,6 +80,7 @@ CommunicatorRank view_rank(const Timeline& timeline, const Process& process, con
     if (wall_time_of(rank, call.time) <= at) rank.calls.push_back(&call);
   }
   find_unfinished(rank);
+  rank.may_replay = process.cuda.has_captured;
   return rank;
 }
 
@@ -95,19 +96,6 @@ std::string_view difference(const NcclCall& a, const NcclCall& b) {
   };
   if (is_built_in(a) && is_built_in(b) && a.reduction != b.reduction) return "reduction";
   return is_collective && a.peer != b.peer ? "root" : "";
-}
-
-std::optional<CallMismatch> mismatch_among(const std::vector<CallMismatch::Side>& sides) {
-  CallMismatch mismatch;
-  for (const CallMismatch::Side& side : sides) {
-    const auto agrees = [&](const auto& group) { return difference(*group[0].call, *side.call).empty(); };
-    const auto group = std::ranges::find_if(mismatch.groups, agrees);
-    (group == mismatch.groups.end() ? mismatch.groups.emplace_back() : *group).push_back(side);
-  }
-  if (mismatch.groups.size() < 2) return std::nullopt;
-  std::ranges::stable_sort(mismatch.groups, std::greater(), [](const auto& group) { return group.size(); });
-  mismatch.what = difference(*mismatch.groups[0][0].call, *mismatch.groups[1][0].call);
-  return mismatch;
 }
 
 class Comparison {
@@ -169,7 +157,7 @@ class Comparison {
   void compare(std::size_t who, Series own, std::size_t ahead, Series theirs, const char* missing) {
     const CommunicatorRank &rank = ranks_[who], &leader = ranks_[ahead];
     const auto made = count_by(rank, own, at_), wanted = count_by(leader, theirs, at_);
-    if (!made || !wanted || *made >= *wanted) return;
+    if (!made || !wanted || *made >= *wanted || rank.may_replay) return;
     const NcclCall* call = call_from(leader, theirs, *made + 1);
     const WallTime since = wall_time_of(leader, call != nullptr ? call->time : leader.state->last_call);
     WallTime until = std::min(at_, wall_time_of(rank, rank.timeline->now()));
@@ -183,7 +171,7 @@ class Comparison {
     }
     const bool is_the_one = call != nullptr && call->number == *made + 1;
     communicator_.behind.push_back({who, ahead, missing, *made + 1, *wanted - *made, is_the_one ? call : nullptr,
-                                    std::max(until - since, Duration{})});
+                                    std::max(until - since, Duration{}), own.kind == Series::collectives});
   }
 
   Communicator& communicator_;
@@ -276,6 +264,19 @@ std::vector<int> unseen_ranks_of(const Communicator& communicator) {
 
 }  // namespace
 
+std::optional<CallMismatch> mismatch_among(const std::vector<CallMismatch::Side>& sides) {
+  CallMismatch mismatch;
+  for (const CallMismatch::Side& side : sides) {
+    const auto agrees = [&](const auto& group) { return difference(*group[0].call, *side.call).empty(); };
+    const auto group = std::ranges::find_if(mismatch.groups, agrees);
+    (group == mismatch.groups.end() ? mismatch.groups.emplace_back() : *group).push_back(side);
+  }
+  if (mismatch.groups.size() < 2) return std::nullopt;
+  std::ranges::stable_sort(mismatch.groups, std::greater(), [](const auto& group) { return group.size(); });
+  mismatch.what = difference(*mismatch.groups[0][0].call, *mismatch.groups[1][0].call);
+  return mismatch;
+}
+
 std::vector<Communicator> compare_collectives(std::span<const Timeline* const> timelines,
                                               const CollectivesQuery& query) {
   std::vector<Communicator> communicators = join_by_id(timelines, query.at.value_or(WallTime::max()));
@@ -292,7 +293,7 @@ std::vector<Communicator> compare_collectives(std::span<const Timeline* const> t
     communicator.unseen_ranks = unseen_ranks_of(communicator);
     Comparison comparison(communicator, query);
     comparison.find_ranks_behind();
-    comparison.find_mismatch();
+    if (std::ranges::none_of(communicator.ranks, &CommunicatorRank::may_replay)) comparison.find_mismatch();
   }
   return communicators;
 }

@@ -37,6 +37,8 @@ struct CommunicatorRank {
   // same. Null if there is none, or if nothing is known of the GPU's progress.
   const NcclCall* oldest_unfinished = nullptr;
   bool older_may_be_unfinished = false;
+  // Its process has captured a CUDA graph. Replaying one runs its collectives with no call that could be counted.
+  bool may_replay = false;
 };
 
 // A rank has not made a call that another has made and cannot finish without it: a collective, a split, or the other
@@ -52,6 +54,7 @@ struct RankBehind {
   const NcclCall* waiting = nullptr;
   // Since that call, or, if it is not on record, since a later one. The counts of a living process can be a second old.
   Duration duration{};
+  bool holds_up_all = false;  // it is a collective, so every rank that has made it waits
 };
 
 // The ranks have made different calls in the same place, which NCCL does not check. They hang, or compute garbage.
@@ -66,6 +69,9 @@ struct CallMismatch {
   // larger one is the odd rank out. Between groups of one size, nothing here says which is wrong.
   std::vector<std::vector<Side>> groups;
 };
+
+// None if the calls agree.
+std::optional<CallMismatch> mismatch_among(const std::vector<CallMismatch::Side>& sides);
 
 struct Communicator {
   Address id{};  // 0 if it is not known, and then there is one rank here

@@ -236,7 +236,8 @@ struct CudaState {
   CudaRecorder recorder;
   std::optional<CudaAct> initialized;  // its own first cuInit
   std::optional<int> init_result;
-  bool has_worked = false;  // some call has succeeded
+  bool has_worked = false;    // some call has succeeded
+  bool has_captured = false;  // it has begun to capture a graph
   std::optional<CudaInheritance> inherited;
   std::map<CudaKey, CudaObject> live;
   std::vector<CudaObject> destroyed;  // the latest of each kind, oldest first

@@ -12,7 +12,7 @@ bool made_by(const CudaObject& object, Time time) { return !object.made || objec
 // The export may have left no frame of its own, by a tail call, but the return address into its caller remains.
 bool is_on_stack(const CudaCall& call, const Stack& stack) {
   const auto is_call = [&](const Frame& callee, const Frame& caller) {
-    if (!callee.module.starts_with("libcuda.so")) return false;
+    if (!callee.is(Role::gpu_driver)) return false;
     const std::string_view function = std::string_view(callee.function).substr(0, callee.function.find('_'));
     if (call.caller == Address{}) return function == call.name;
     return caller.address == call.caller && (function == call.name || !function.starts_with("cu"));

@@ -83,9 +83,8 @@ const Frame* allocating_line(const Timeline& timeline, const std::optional<CudaA
   if (users != stack->frames.end()) return &*users;
   // The runtime library and a framework's allocator make every allocation, so they tell none from another.
   const auto own = std::ranges::find_if(stack->frames, [](const Frame& frame) {
-    return !is_runtime(frame) && !frame.module.starts_with("libcuda") && !frame.module.starts_with("libc10") &&
-           frame.kind == FrameKind::native && !frame.function.empty() && !frame.function.starts_with("cuda") &&
-           !frame.function.starts_with("__cudart");
+    return !is_runtime(frame) && !frame.is(Role::gpu_library) && frame.kind == FrameKind::native &&
+           !frame.function.empty();
   });
   return own != stack->frames.end() ? &*own : nullptr;
 }

@@ -7,18 +7,16 @@
 namespace tracegpu {
 namespace {
 
-bool was_caught_in(const ExceptionSeen& seen, std::string_view file, std::string_view function) {
+bool was_caught_in(const ExceptionSeen& seen, Role role) {
   if (seen.occasion != Occasion::handled || seen.chain.empty() || seen.chain[0].traceback.frames.empty()) return false;
-  const Frame& handler = seen.chain[0].traceback.frames.back();
-  return handler.file.ends_with(file) && handler.function.ends_with(function);
+  return seen.chain[0].traceback.frames.back().is(role);
 }
 
 }  // namespace
 
-bool ended_thread(const ExceptionSeen& seen) { return was_caught_in(seen, "/threading.py", "_bootstrap_inner"); }
+bool ended_thread(const ExceptionSeen& seen) { return was_caught_in(seen, Role::thread_start); }
 
-// The forks of multiprocessing, such as loky, billiard and multiprocess, keep these names.
-bool ended_child(const ExceptionSeen& seen) { return was_caught_in(seen, "/process.py", "_bootstrap"); }
+bool ended_child(const ExceptionSeen& seen) { return was_caught_in(seen, Role::worker_start); }
 
 std::string describe(const PythonException& exception) {
   constexpr std::size_t fits = 320;
@@ -31,6 +29,8 @@ std::string describe(const PythonException& exception) {
 }
 
 void remember_exception(std::vector<ExceptionSeen>& all, ExceptionSeen seen) {
+  classify(seen.stack);
+  for (PythonException& exception : seen.chain) classify(exception.traceback);
   all.push_back(std::move(seen));
   if (all.size() <= ExceptionSeen::remembered) return;
   const auto logged = std::find_if(all.begin(), all.end() - 1, [](const ExceptionSeen& each) {

@@ -1,6 +1,7 @@
 // The chain of waits comes back to where it began.
 #include "diagnose/hang_evidence.h"
 #include "diagnose/rule_list.h"
+#include "incidents/waits/frames.h"
 
 namespace tracegpu::rules {
 
@@ -21,11 +22,11 @@ Verdict deadlock(const Case& it) {
            std::ranges::any_of(waiter.wait().descriptors, &AwaitedDescriptor::to_write);
   });
   const char* advice = "take these locks in one order everywhere, and wait for nothing else while one is held.";
-  if (!any([](const Waiter& waiter) { return waiter.queued.empty(); })) {
+  if (!any([](const Waiter& waiter) { return !waiter.queued; })) {
     advice = "make the ranks use their communicators, and pair their sends and receives, in the same order.";
-  } else if (!any([](const Waiter& waiter) { return waiter.collective.empty(); })) {
+  } else if (!any([](const Waiter& waiter) { return !waiter.collective; })) {
     advice = "have one side send while the other receives, or use the calls that do not block.";
-  } else if (any([](const Waiter& waiter) { return !waiter.collective.empty(); })) {
+  } else if (any([](const Waiter& waiter) { return waiter.collective.has_value(); })) {
     advice = "release what the other rank needs before entering the collective.";
   } else if (waits_on(WaitKind::gil)) {
     advice = "release the GIL before waiting in native code, or call no Python code while that lock is held.";
@@ -42,23 +43,24 @@ Verdict deadlock(const Case& it) {
   } else if (waits_on(WaitKind::join) || waits_on(WaitKind::child)) {
     advice = "release the lock before waiting for the one that needs it to end.";
   }
+  const bool one_process = !any([&](const Waiter& waiter) { return waiter.process != hang.end().process; });
   std::vector<std::string> names;
   for (const std::size_t i : cycle) {
     const Frame* frame = own_frame_of(graph.waiters[i]);
-    const bool one_process = !any([&](const Waiter& waiter) { return waiter.process != hang.end().process; });
+
     const std::string name = one_process ? name_beside(graph, i, hang.end()) : name_of(graph, i);
     names.push_back(frame != nullptr && !frame->function.empty() ? fmt::format("{} in {}", name, short_name(*frame))
                                                                  : name);
   }
   const bool all_ranks = !any([](const Waiter& waiter) { return !waiter.needs_all; });
-  const std::vector<std::size_t> alike = company_of(graph, cycle.front());
+  const std::vector<std::size_t> alike = graph.company_of(cycle.front());
   const bool all_alike = cycle.size() > 1 && std::ranges::count(alike, cycle.back()) > 0;
-  const std::string parties =
-      all_alike ? fmt::format("{} all {}, each for another", names_of(graph, alike), in_plural(hang.end().doing))
-      : cycle.size() == 1 ? names.front() + " waits for itself"
-                          : listed(names, 4) + " wait for each other";
+  const std::string members = all_alike           ? fmt::format("{} all {}, each for another", names_of(graph, alike),
+                                                                doing_of(graph, hang.end(), alike.size()))
+                              : cycle.size() == 1 ? names.front() + " waits for itself"
+                                                  : listed(names, 4) + " wait for each other";
   Finding finding = finding_on_chain(
-      it, "deadlock", fmt::format("{}a deadlock, in which {}", all_ranks ? "" : who_holds_up(hang), parties), advice);
+      it, "deadlock", fmt::format("{}a deadlock, in which {}", all_ranks ? "" : who_holds_up(hang), members), advice);
   if (hang.chain.weakest == Link::proven && !hang.moved_again) finding.confidence = Confidence::observed;
   return finding;
 }

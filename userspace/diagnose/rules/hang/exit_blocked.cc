@@ -7,10 +7,10 @@ namespace tracegpu::rules {
 
 Verdict exit_blocked(const Case& it) {
   const Hang& hang = hang_of(it);
-  if (hang.chain.cycle_from || hang.end().obstacle > Obstacle::spins) return std::nullopt;
+  if (hang.chain.cycle_from || !may_be_pastime(hang.end().obstacle)) return std::nullopt;
   const WaitGraph& graph = *hang.graph;
   for (std::size_t i = 0; i + 1 < hang.chain.steps.size(); i++) {
-    if (!is_exiting(*hang.step(i).stack) || hang.step(i).link == Link::guessed) continue;
+    if (!runs(*hang.step(i).stack, Role::exits) || hang.step(i).link == Link::guessed) continue;
     const Waiter& awaited = hang.step(i + 1);
     const bool is_thread = awaited.process == hang.step(i).process;
     Finding finding = finding_on_chain(
@@ -20,7 +20,7 @@ Verdict exit_blocked(const Case& it) {
                     is_thread && !awaited.thread->daemon && !awaited.thread->python_name.empty()
                         ? ", which is not a daemon,"
                         : "",
-                    awaited.doing),
+                    doing_of(graph, awaited)),
         fmt::format("tell that {} to stop before the program ends, or start it as a daemon.",
                     is_thread ? "thread" : "process"));
     finding.explains = {"polls", "sleeps", "spins", "descriptor-leaked", "no-progress"};

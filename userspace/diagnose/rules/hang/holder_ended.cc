@@ -14,7 +14,8 @@ Finding finding_on_unheld_lock(const Case& it) {
   Finding finding = finding_on_chain(
       it, "lock-holder-ended",
       fmt::format("{}, whose holder {}", end_of_chain(hang),
-                  failed ? fmt::format("has died: {} {}", lost->name, how_it_ended(*lost)) : "seems to have died"),
+                  failed ? fmt::format("has died: {} {}", process_name(lost->name, lost->pid), how_it_ended(*lost))
+                         : "seems to have died"),
       "find out what ended that process, such as the OOM killer or terminate(). End the whole job when a worker "
       "dies, since the locks and queues that it used cannot be trusted.");
   if (!failed) finding.confidence = Confidence::possible;

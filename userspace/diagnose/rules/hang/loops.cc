@@ -19,6 +19,12 @@ Verdict loops(const Case& it) {
   } else if (ends_at(hang, Obstacle::sleeps)) {
     finding =
         finding_on_chain(it, "sleeps", end_of_chain(hang), "shorten that sleep, or do not make others wait for it.");
+  } else if (ends_at(hang, Obstacle::stays)) {
+    finding = finding_on_chain(
+        it, "slow-rank", end_of_chain(hang),
+        "take another snapshot later. If it is still there, find out why that function does not return.");
+    finding->confidence = Confidence::possible;
+    finding->evidence.emplace_back("It is at work, so this may as well be a long computation that will end.");
   } else if (ends_at(hang, Obstacle::works) && hang.timed_out) {
     finding = finding_on_chain(it, "slow-rank", end_of_chain(hang) + ", and did not reach the collective in time",
                                "raise the timeout, or move this work to where the other ranks do not wait for it.");

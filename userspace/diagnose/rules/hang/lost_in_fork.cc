@@ -11,11 +11,11 @@ Verdict lost_in_fork(const Case& it) {
   const bool is_lock = end.wait().kind != WaitKind::futex;
   Finding finding = finding_on_chain(
       it, is_lock ? "lock-held-at-fork" : "threads-lost-in-fork",
-      fmt::format(
-          "{}{} was forked {}", who_holds_up(hang), name_of(*hang.graph, hang.origin()),
-          is_lock
-              ? "while another thread held a lock, and now waits for that lock, which nobody in it can release"
-              : fmt::format("from a process with other threads, which a fork does not copy, and now {}", end.doing)),
+      fmt::format("{}{} was forked {}", who_holds_up(hang), name_of(*hang.graph, hang.origin()),
+                  is_lock
+                      ? "while another thread held a lock, and now waits for that lock, which nobody in it can release"
+                      : fmt::format("from a process with other threads, which a fork does not copy, and now {}",
+                                    doing_of(*hang.graph, end))),
       "start workers with spawn or forkserver, or fork before any thread is started.");
   // A lock that names a holder who is not there needs no other link of the chain to be believed.
   const bool names_holder = end.wait().owner != Tid{} || end.wait().owner_pointer != Address{};

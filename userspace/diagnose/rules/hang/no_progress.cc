@@ -10,7 +10,7 @@ Verdict no_progress(const Case& it) {
   const Hang& hang = hang_of(it);
   const WaitGraph& graph = *hang.graph;
   const Waiter& end = hang.end();
-  if (hang.chain.cycle_from || end.obstacle > Obstacle::unknown || (end.obstacle == Obstacle::works && hang.timed_out))
+  if (hang.chain.cycle_from || !is_vague(end.obstacle) || (end.obstacle == Obstacle::works && hang.timed_out))
     return std::nullopt;
   Finding finding = finding_on_chain(
       it, "no-progress",

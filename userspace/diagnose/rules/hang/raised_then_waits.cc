@@ -12,7 +12,7 @@ Verdict raised_then_waits(const Case& it) {
     const auto& exception = waiter.thread->exception;
     if (!exception) continue;
     // A loop that retries is always handling something, and so is a program that runs wholly inside an `except`.
-    const bool awaited = i > 0 && graph.party_of(hang.chain.steps[i]) != nullptr && !hang.step(i - 1).thread->exception;
+    const bool awaited = i > 0 && graph.rank_of(hang.chain.steps[i]) != nullptr && !hang.step(i - 1).thread->exception;
     if (!exception->uncaught && (!awaited || waiter.wait().kind == WaitKind::sleep || exception->type == "Empty"))
       continue;
     const std::string lead = who_holds_up(hang);
@@ -20,7 +20,7 @@ Verdict raised_then_waits(const Case& it) {
         finding_on_chain(it, "raised-then-waits",
                          fmt::format("{}{} raised \"{}\", and in its clean-up it {}", lead,
                                      lead.empty() || !awaited ? name_of(graph, hang.chain.steps[i]) : "it",
-                                     describe(*exception), waiter.doing),
+                                     describe(*exception), doing_of(graph, waiter)),
                          "mend that exception. So that the next one ends the job, print it and exit without waiting "
                          "for other ranks or threads.");
     finding.explains = {"collective-mismatch"};

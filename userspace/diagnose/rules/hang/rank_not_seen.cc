@@ -1,7 +1,7 @@
 // Every rank that was looked at waits in the same collective, so what holds them up is elsewhere.
 #include "diagnose/hang_evidence.h"
 #include "diagnose/rule_list.h"
-#include "incidents/ranks.h"
+#include "incidents/job/ranks.h"
 #include "timeline/signals.h"
 
 namespace tracegpu::rules {
@@ -11,9 +11,9 @@ std::vector<const Process*> ranks_that_ended(const Case& it, const Hang& hang) {
   std::vector<const Process*> ended;
   for (const auto& [key, process] : it.timeline.processes()) {
     if (process.exit && process.exit->time < hang.end().look->time &&
-        process.program.job_id == it.process.program.job_id && process.program.rank &&
+        job_of(process.program) == job_of(it.process.program) && process.program.rank &&
         leads_rank(it.timeline, process) &&
-        std::ranges::count(hang.graph->parties, process.program.rank, &Party::rank) == 0)
+        std::ranges::count(hang.graph->ranks, process.program.rank, &RankThreads::rank) == 0)
       ended.push_back(&process);
   }
   return ended;
@@ -37,18 +37,21 @@ Verdict rank_not_seen(const Case& it) {
   const Hang& hang = hang_of(it);
   if (!ends_at(hang, Obstacle::missing_rank)) return std::nullopt;
   const WaitGraph& graph = *hang.graph;
-  const std::vector<std::size_t> alike = company_of(graph, hang.origin());
-  const std::string& doing = hang.end().doing;
-  const std::string waits = fmt::format("{} {}", names_of(graph, alike), alike.size() > 1 ? in_plural(doing) : doing);
+  const std::string waits = who_does_what(graph, graph.company_of(hang.origin()));
   if (const auto ended = ranks_that_ended(it, hang); !ended.empty()) return finding_on_ended(it, waits, *ended.front());
 
-  const Party* party = graph.party_of(hang.origin());
-  const auto missing = party != nullptr ? graph.ranks_missing_beside(*party) : std::nullopt;
+  const RankThreads* member = graph.rank_of(hang.origin());
+  const auto missing = member != nullptr ? graph.ranks_missing_beside(*member) : std::nullopt;
   std::string summary = waits + ", and no rank that was looked at holds that up";
   std::string advice =
       "take a snapshot on each other host of the job, and give all the recordings to trace-gpu report. If this is the "
       "whole job, check that every rank was started, and that all were given the same world size and address.";
-  if (missing && missing->empty()) {
+  if (is_known_as(Role::tears_down, hang.end().operation()) && missing && missing->empty()) {
+    summary = waits + ", though every rank of the job is there";
+    advice =
+        "free every CUDA graph that has captured a collective, and wait for all collectives to finish, before the "
+        "group is destroyed. From 2.26, NCCL waits for ever while a graph holds its communicator.";
+  } else if (missing && missing->empty()) {
     summary = waits + ", though every rank of the job is there";
     advice =
         "check that the ranks use the same group and sizes, and the network between them: GLOO_SOCKET_IFNAME or "
@@ -56,7 +59,7 @@ Verdict rank_not_seen(const Case& it) {
   } else if (missing) {
     summary = fmt::format("{}, and {} {} of a world size of {} {} missing from what was looked at", waits,
                           missing->size() > 1 ? "ranks" : "rank", ranges_of(*missing),
-                          graph.waiters[party->main].process->program.placing.world_size.value_or(0),
+                          graph.waiters[member->main].process->program.placing.world_size.value_or(0),
                           missing->size() > 1 ? "are" : "is");
   }
   Finding finding = finding_on_chain(it, "rank-not-seen", summary, advice);

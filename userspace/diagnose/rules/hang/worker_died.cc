@@ -11,14 +11,15 @@ Verdict worker_died(const Case& it) {
   const LostWorker& lost = *hang.chain.lost_worker;
   const std::string waiter = who_holds_up(hang) + name_of(*hang.graph, hang.origin());
   const int status = lost.wait_status.value_or(0);
+  const std::string name = process_name(lost.name, lost.pid);
   const std::string how = how_it_ended(lost);
   Finding finding = finding_on_chain(
       it, "worker-died",
       lost.wait_status
-          ? fmt::format("{} still waits, though its worker {} {}", waiter, lost.name, how)
+          ? fmt::format("{} still waits, though its worker {} {}", waiter, name, how)
           : fmt::format(
                 "{} waits for a task whose worker seems to have died, since {} was started after the wait began",
-                waiter, lost.name),
+                waiter, name),
       "find out why the worker ended. Use a pool that notices, such as concurrent.futures.ProcessPoolExecutor, or give "
       "the wait a timeout.");
   finding.confidence = status != 0 ? Confidence::likely : Confidence::possible;

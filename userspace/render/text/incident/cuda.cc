@@ -36,7 +36,7 @@ std::string name_of(const CudaObject& object) {
 // Leaves out the frames inside the driver and the recorder, which say only how the error was seen.
 Stack from_the_failed_call(Stack stack) {
   const auto entry = std::find_if(stack.frames.rbegin(), stack.frames.rend(),
-                                  [](const Frame& frame) { return frame.module.starts_with("libcuda.so"); });
+                                  [](const Frame& frame) { return frame.is(Role::gpu_driver); });
   if (entry != stack.frames.rend()) stack.frames.erase(stack.frames.begin(), std::prev(entry.base()));
   return stack;
 }

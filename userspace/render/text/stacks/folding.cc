@@ -15,24 +15,20 @@ using Rows = std::vector<StackRow>;
 
 bool is_python(const StackRow& row) { return row.source >= StackRow::framework; }
 
-StackRow::Source source_of(const Frame& frame, const Stack& stack) {
+StackRow::Source source_of(const Frame& frame) {
   if (frame.kind == FrameKind::python) return is_framework(frame) ? StackRow::framework : StackRow::own_python;
   if (frame.kind == FrameKind::interpreter) return StackRow::interpreter;
-  if (is_runtime(frame) || frame.function == "_start" ||
-      (stack.python && starts_with_any(frame.module, {"python", "libpython"})))
-    return StackRow::runtime;
-  const auto is_under = [&](std::string_view folder) { return frame.file.find(folder) != std::string::npos; };
-  const bool is_installed = is_under("-packages/") || is_under("/usr/include/") || is_under("/include/pybind11/");
-  return frame.line > 0 && !is_installed ? StackRow::own_native : StackRow::library;
+  if (is_runtime(frame) || frame.function == "_start" || frame.is(Role::interpreter)) return StackRow::runtime;
+  return frame.line > 0 && !frame.is(Role::installed) ? StackRow::own_native : StackRow::library;
 }
 
-StackRow row_of(const Frame& frame, const Stack& stack, bool all) {
+StackRow row_of(const Frame& frame, bool all) {
   if (frame.kind == FrameKind::python && frame.function.empty() && frame.file.empty())
     return {"... " + frame.note, "", 1, StackRow::own_python};
   StackRow row{frame.function.empty() ? "??"
                : all                  ? frame.function
                                       : short_name(frame),
-               place_of(frame), 1, source_of(frame, stack), &frame};
+               place_of(frame), 1, source_of(frame), &frame};
   if (all && frame.line > 0) row.place = fmt::format("{}:{}", frame.file, frame.line);
   if (all && frame.offset)
     row.place = fmt::format("{}{}+{}", frame.line > 0 ? row.place + "  " : "", frame.module, hex(*frame.offset));
@@ -64,7 +60,7 @@ Rows rows_with_repeats_folded(const Stack& stack) {
   for (std::size_t at = 0; at < frames.size();) {
     const Repetition repetition = repetition_at(frames, at);
     if (repetition.times >= 3) {
-      for (std::size_t i = 0; i < repetition.length; i++) rows.push_back(row_of(*originals[at + i], stack, false));
+      for (std::size_t i = 0; i < repetition.length; i++) rows.push_back(row_of(*originals[at + i], false));
       const std::size_t rest = repetition.length * (repetition.times - 1);
       const std::string which =
           repetition.length == 1 ? "this frame repeats" : fmt::format("these {} frames repeat", repetition.length);
@@ -78,7 +74,7 @@ Rows rows_with_repeats_folded(const Stack& stack) {
       return f.function.empty() && f.note.empty() && f.module == frames[at].module;
     };
     while (at > 0 && nameless(frames[at]) && at + run < frames.size() && nameless(frames[at + run])) run++;
-    StackRow& row = rows.emplace_back(row_of(*originals[at], stack, false));
+    StackRow& row = rows.emplace_back(row_of(*originals[at], false));
     if (run > 1) row = {fmt::format("?? ({} frames)", run), frames[at].module, run, row.source, row.frame};
     at += run;
   }
@@ -175,14 +171,14 @@ StackRow gap_for(std::span<const StackRow> hidden) {
 }  // namespace
 
 const Frame* users_native_line(const Stack& stack) {
-  const auto own = std::ranges::find(stack.frames, StackRow::own_native,
-                                     [&](const Frame& frame) { return source_of(frame, stack); });
+  const auto own =
+      std::ranges::find(stack.frames, StackRow::own_native, [&](const Frame& frame) { return source_of(frame); });
   return own != stack.frames.end() ? &*own : nullptr;
 }
 
 std::vector<StackRow> every_frame(const Stack& stack) {
   Rows rows;
-  for (const Frame& frame : stack.frames) rows.push_back(row_of(frame, stack, true));
+  for (const Frame& frame : stack.frames) rows.push_back(row_of(frame, true));
   return rows;
 }
 

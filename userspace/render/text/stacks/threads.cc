@@ -7,7 +7,7 @@
 
 #include "base/text.h"
 #include "incidents/fault_site.h"
-#include "incidents/waits/waiter.h"
+#include "phrases/waits.h"
 #include "render/text/stacks/folding.h"
 #include "render/text/stacks/stack.h"
 #include "timeline/signals.h"
@@ -92,7 +92,7 @@ std::string heading_of(const Group& group, bool all) {
 
 std::string activity_of(const ThreadView& view) {
   const PythonState python = view.stack != nullptr ? view.stack->python.value_or(PythonState{}) : PythonState{};
-  if (view.waiter != nullptr) return view.waiter->doing + (python.holds_gil ? "; holds the GIL" : "");
+  if (view.waiter != nullptr) return doing_of(*view.graph, *view.waiter) + (python.holds_gil ? "; holds the GIL" : "");
   if (python.waits_for_gil && !view.crashed) return "waiting for the GIL";
   return native_activity_of(view) + (python.holds_gil ? ", holds the GIL" : "");
 }

@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "incidents/waits/frames.h"
 #include "incidents/waits/motion.h"
-#include "incidents/waits/words.h"
+#include "phrases/waits.h"
 #include "render/text/incident/cuda.h"
 #include "render/text/stacks/stack.h"
 #include "timeline/cuda/view.h"
@@ -25,8 +25,12 @@ struct Fold {
 // Addresses differ from one process to the next, and the interpreter's own frames from one call to the next.
 std::string key_of_stack(const Waiter& waiter) {
   std::string key = fmt::format("{} {} {} {}", number(waiter.wait().kind), waiter.thread->snapshot.state,
-                                waiter.thread->exception ? waiter.thread->exception->type : "", waiter.collective);
+                                waiter.thread->exception ? waiter.thread->exception->type : "", collective_of(waiter));
+  // A thread that spins is somewhere else in the library at each sample.
+  const bool spins = waiter.awaits_ranks() && waits_busily(*waiter.stack);
+  if (spins) key = waiter.doing.object;
   for (const Frame& frame : waiter.stack->frames) {
+    if (spins && (is_runtime(frame) || frame.is(Role::busy_waits))) continue;
     if (frame.kind == FrameKind::python) key += fmt::format("\n{}:{}", frame.file, frame.line);
     if (frame.kind == FrameKind::native) key += "\n" + (frame.function.empty() ? place_of(frame) : frame.function);
   }
@@ -36,19 +40,21 @@ std::string key_of_stack(const Waiter& waiter) {
 std::vector<Fold> fold_threads(const WaitGraph& graph, const std::vector<std::size_t>& first) {
   std::vector<Fold> folds;
   std::map<std::string, std::size_t> index;
+  std::map<std::size_t, std::size_t> leads;
+  for (std::size_t i = 0; i < first.size(); i++) leads.emplace(first[i], i);
   for (std::size_t i = 0; i < graph.waiters.size(); i++) {
     const Waiter& waiter = graph.waiters[i];
     const auto [entry, added] = index.try_emplace(key_of_stack(waiter), folds.size());
     Fold& fold = added ? folds.emplace_back(Fold{.lead = first.size()}) : folds[entry->second];
     fold.threads.push_back(i);
-    fold.lead = std::min<std::size_t>(fold.lead, std::ranges::find(first, i) - first.begin());
+    if (const auto lead = leads.find(i); lead != leads.end()) fold.lead = std::min(fold.lead, lead->second);
     const bool is_wrapper = !waiter.process->interpreter && !graph.children_of(waiter).empty() && !waiter.on.empty() &&
                             (waiter.wait().kind == WaitKind::child || waiter.wait().kind == WaitKind::signal);
-    fold.users = fold.users || graph.party_of(i) != nullptr || !users_frames(*waiter.stack).empty() ||
+    fold.users = fold.users || graph.rank_of(i) != nullptr || !users_frames(*waiter.stack).empty() ||
                  waiter.thread->snapshot.state != "sleeping" || (!waiter.process->interpreter && !is_wrapper);
   }
   // Where there are ranks, the odd one out is a rank. A launcher is alone in what it does too, but that is not odd.
-  const auto is_ranks = [&](const Fold& fold) { return graph.party_of(fold.threads.front()) != nullptr; };
+  const auto is_ranks = [&](const Fold& fold) { return graph.rank_of(fold.threads.front()) != nullptr; };
   std::ranges::stable_sort(folds, {}, [&](const Fold& fold) {
     return std::tuple(fold.lead, !is_ranks(fold), !fold.users, fold.threads.size());
   });
@@ -57,7 +63,7 @@ std::vector<Fold> fold_threads(const WaitGraph& graph, const std::vector<std::si
 
 std::string members_of(const WaitGraph& graph, const Fold& fold, bool all) {
   const auto& threads = fold.threads;
-  const bool are_ranks = std::ranges::all_of(threads, [&](std::size_t i) { return graph.party_of(i) != nullptr; });
+  const bool are_ranks = std::ranges::all_of(threads, [&](std::size_t i) { return graph.rank_of(i) != nullptr; });
   if (are_ranks || threads.size() == 1) return capitalized(names_of(graph, threads));
   std::set<const Process*> processes;
   std::vector<int> ranks;
@@ -78,14 +84,15 @@ std::string members_of(const WaitGraph& graph, const Fold& fold, bool all) {
 
 std::string heading_of(const WaitGraph& graph, const Fold& fold, bool all) {
   const Waiter& first = graph.waiters[fold.threads.front()];
+  const std::string doing = doing_of(graph, first);
   const bool alike =
-      std::ranges::all_of(fold.threads, [&](std::size_t i) { return graph.waiters[i].doing == first.doing; });
-  std::string heading = fmt::format("{}: {}{}", members_of(graph, fold, all), alike ? "" : "the first ",
-                                    alike && fold.threads.size() > 1 ? in_plural(first.doing) : first.doing);
+      std::ranges::all_of(fold.threads, [&](std::size_t i) { return doing_of(graph, graph.waiters[i]) == doing; });
+  std::string heading = fmt::format("{}: {}", members_of(graph, fold, all),
+                                    alike ? doing_of(graph, first, fold.threads.size()) : "the first " + doing);
   Duration shortest = Duration::max();
   for (const std::size_t i : fold.threads)
     shortest = std::min(shortest, graph.waiters[i].look->time - standing_since(graph.waiters[i]));
-  const bool wakes = first.motion == Motion::polls || first.motion == Motion::spins;
+  const bool wakes = first.motion != Motion::still;
   if (shortest >= std::chrono::milliseconds(500))
     heading += fmt::format("; for {}{}", wakes ? "at least " : "", format_duration(shortest));
   if (first.motion == Motion::moves && first.thread->readings.size() > 1 &&
@@ -98,9 +105,7 @@ std::string heading_of(const WaitGraph& graph, const Fold& fold, bool all) {
 
 // Every wait ends in the same few frames of the C library. Of those, only the one that was called says anything.
 Stack without_plumbing(const Stack& stack) {
-  const auto is_libc = [](const Frame& frame) {
-    return starts_with_any(frame.module, {"libc.so", "libc-2.", "libpthread"});
-  };
+  const auto is_libc = [](const Frame& frame) { return frame.is(Role::c_library); };
   const auto called = std::ranges::find_if_not(stack.frames, is_libc);
   if (called == stack.frames.end()) return stack;
   return {{called - (called != stack.frames.begin() ? 1 : 0), stack.frames.end()}, stack.cut, stack.python};

@@ -1,8 +1,16 @@
-#include "incidents/endings/job_role.h"
+#include "incidents/job/job.h"
 
 #include <algorithm>
 
+#include "base/text.h"
+
 namespace tracegpu {
+
+bool plays(const Process& process, Role role) {
+  const auto& arguments = process.program.arguments;
+  return is_known_as(role, process.name) || is_known_as(role, base_name(process.program.path)) ||
+         (!arguments.empty() && is_known_as(role, base_name(arguments[0])));
+}
 
 bool leads_rank(const Timeline& timeline, const Process& process) {
   if (!process.program.rank) return false;
@@ -26,8 +34,27 @@ bool carries_job(const Timeline& timeline, const Process& process) {
 
 bool share_a_job(const Process& one, const Process& other) {
   const Program &a = one.program, &b = other.program;
-  if (a.rank && b.rank && (a.job_id != b.job_id || a.placing.port != b.placing.port)) return false;
+  if (a.rank && b.rank && job_of(a) != job_of(b)) return false;
   return one.root == other.root || one.parent == other.parent || (!a.slurm_job.empty() && a.slurm_job == b.slurm_job);
+}
+
+const Process* survivor_of(const Timeline& timeline, const Process& process) {
+  // A script that goes on after its ranks have failed has only dropped their status.
+  const bool is_helper = !carries_job(timeline, process);
+  for (const Process* above = timeline.parent_of(process); above != nullptr; above = timeline.parent_of(*above)) {
+    const bool outlived_it = ended_well(*above) && (!process.exit || above->exit->time >= process.exit->time);
+    if (outlived_it && (!plays(*above, Role::wrapper) || (is_helper && above->root == above->key))) return above;
+  }
+  return nullptr;
+}
+
+const Process* top_through_wrappers(const Timeline& timeline, const Process& process) {
+  const Process* top = &process;
+  while (const Process* above = timeline.parent_of(*top)) {
+    if (!plays(*above, Role::wrapper)) return nullptr;
+    top = above;
+  }
+  return top;
 }
 
 bool JobWatch::is_set_off_by(const Event& event) {

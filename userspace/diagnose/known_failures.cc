@@ -1,4 +1,4 @@
-#include "diagnose/known/match.h"
+#include "diagnose/known_failures.h"
 
 #include <algorithm>
 
@@ -6,10 +6,6 @@
 
 namespace tracegpu {
 namespace {
-
-bool matches_any(std::string_view text, const std::vector<std::string>& patterns) {
-  return std::ranges::any_of(patterns, [&](const std::string& pattern) { return matches_pattern(text, pattern); });
-}
 
 bool has_frame(const IncidentView& view, const std::vector<std::string>& patterns) {
   const Stack* stack = view.crashed_stack();
@@ -49,26 +45,15 @@ std::optional<KnownMatch> match_row(const KnownFailure& row, const IncidentView&
 
 }  // namespace
 
-bool matches_pattern(std::string_view text, std::string_view pattern) {
-  for (const std::string_view part : split(pattern, '*')) {
-    const std::size_t at = text.find(part);
-    if (at == std::string_view::npos) return false;
-    text.remove_prefix(at + part.size());
-  }
-  return true;
-}
-
-std::optional<KnownMatch> find_known_failure(const IncidentView& view, bool aborted, const KnownFailures& site) {
+std::optional<KnownMatch> find_known_failure(const IncidentView& view, bool aborted) {
   if (!view.incident.is<Crash>() && !view.incident.is<Exception>() && !view.incident.is<FailedExit>())
     return std::nullopt;
   const std::vector<LastWords> candidates = candidates_of(view);
   std::optional<KnownMatch> guess;
-  for (const KnownFailures* table : {&site, &built_in_failures()}) {
-    for (const KnownFailure& row : *table) {
-      auto match = match_row(row, view, aborted, candidates);
-      if (match && match->confidence != Confidence::possible) return match;
-      if (!guess) guess = std::move(match);
-    }
+  for (const KnownFailure& row : knowledge().failures) {
+    auto match = match_row(row, view, aborted, candidates);
+    if (match && match->confidence != Confidence::possible) return match;
+    if (!guess) guess = std::move(match);
   }
   return guess;
 }

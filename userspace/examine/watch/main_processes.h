@@ -3,17 +3,20 @@
 
 #include <unordered_map>
 
+#include "incidents/job/job.h"
 #include "timeline/events.h"
 
 namespace tracegpu {
 
 // Follows the events of all traced processes, and keeps the little that is needed to pick those.
-class Principals {
+class MainProcesses {
  public:
   void observe(const Event& event);
 
   bool any_rank() const { return ranked_ > 0; }
   bool has_rank(Pid pid) const;
+  // None if it has no rank.
+  std::optional<JobId> job_of(Pid pid) const;
   std::vector<Pid> all() const;
   // Among the processes of one job: its ranks, or with none its topmost processes. A shell stands aside for its
   // children.
@@ -24,6 +27,7 @@ class Principals {
     Pid parent{};
     std::optional<int> rank;
     bool is_python = false;
+    JobId job;
   };
 
   void set(Pid pid, std::optional<Known> known);

@@ -4,8 +4,9 @@
 #include <functional>
 #include <future>
 
+#include "base/budget.h"
 #include "base/work_queue.h"
-#include "examine/watch/principals.h"
+#include "examine/watch/main_processes.h"
 #include "examine/watch/standstill.h"
 #include "incidents/incident.h"
 
@@ -18,17 +19,17 @@ struct WatchOptions {
 
 // Once a second it reads two counters of each rank, which costs the job nothing. It looks at a job only when those
 // stand still, or rarely. The collector's thread owns it, and the looks are taken on a thread of its own.
-class Lookout {
+class HangWatch {
  public:
   // Gives the same number, other than 0, for all the processes of one job.
   using JobOf = std::function<std::uint64_t(Pid)>;
 
-  Lookout(Collector& collector, WatchOptions options, JobOf job_of)
+  HangWatch(Collector& collector, WatchOptions options, JobOf job_of)
       : collector_(collector), options_(options), job_of_(std::move(job_of)) {}
   // A look that is under way does not hold it up.
-  ~Lookout() { looker_.give_up_at(Clock::now()); }
-  Lookout(const Lookout&) = delete;
-  Lookout& operator=(const Lookout&) = delete;
+  ~HangWatch() { looker_.give_up_at(Clock::now()); }
+  HangWatch(const HangWatch&) = delete;
+  HangWatch& operator=(const HangWatch&) = delete;
 
   // Takes the collector's events, and gives them back with its own among them.
   std::vector<Event> pass(std::vector<Event> events);
@@ -39,21 +40,30 @@ class Lookout {
   struct Watched {
     Standstill standstill;
     bool has_ranks = false;
-    std::future<std::shared_ptr<const Sighting>> look;
+    std::future<std::shared_ptr<const JobSample>> look;
+  };
+  // One tree of processes may hold several jobs, as when a script starts two trials.
+  using JobKey = std::pair<std::uint64_t, std::optional<JobId>>;
+  struct Members {
+    std::vector<Pid> all;
+    std::vector<Pid> main;
   };
 
+  std::map<JobKey, Members> find_jobs() const;
+
   void notice_failure(const Event& event, std::vector<Event>& events);
-  void take_pulse(Time now, std::vector<Event>& events);
-  Duration pulse_interval() const;
+  void read_counters(Time now, std::vector<Event>& events);
+  Duration counter_interval() const;
 
   Collector& collector_;
   const WatchOptions options_;
   const JobOf job_of_;
-  Principals principals_;
+  MainProcesses main_processes_;
   IncidentWatch failures_;
-  std::map<std::uint64_t, Watched> jobs_;
-  Time next_pulse_;
-  std::atomic<Time> looks_paid_until_{};
+  std::map<JobKey, Watched> jobs_;
+  Time next_reading_;
+  // Looks that nothing has asked for may take five seconds at once, and a hundredth of the time after that.
+  Budget budget_{std::chrono::seconds(5), 100};
   Looker looker_;                  // only its thread takes looks
   std::optional<WorkQueue> work_;  // started at the first look; last, so that its tasks end before what they use
 };
