@@ -58,7 +58,7 @@ set_target_properties(newer_cupti_double PROPERTIES OUTPUT_NAME cupti SOVERSION 
 set_target_properties(profiler_double PROPERTIES LIBRARY_OUTPUT_DIRECTORY doubles/wheel BUILD_WITH_INSTALL_RPATH ON
                                                  INSTALL_RPATH "$ORIGIN")
 
-foreach(job cuda_errors cuda_unwinding cuda_scenarios cuda_causes cuda_broadcast cuda_call_cost)
+foreach(job cuda_errors cuda_unwinding cuda_scenarios cuda_causes cuda_broadcast cuda_call_cost cuda_waits)
   add_executable(${job} ${job}.cc)
   target_link_libraries(${job} PRIVATE driver_double Threads::Threads)
   add_dependencies(e2e ${job})
@@ -90,6 +90,8 @@ set_target_properties(torch_cuda_double PROPERTIES OUTPUT_NAME torch_cuda LIBRAR
 target_link_libraries(torch_cuda_double PRIVATE driver_double Threads::Threads)
 file(CONFIGURE OUTPUT hide_nccl.map CONTENT "{ local: nccl*; };")
 target_link_options(torch_cuda_double PRIVATE LINKER:--version-script=${CMAKE_CURRENT_BINARY_DIR}/hide_nccl.map)
+add_custom_command(TARGET torch_cuda_double POST_BUILD COMMAND ${CMAKE_COMMAND} -E make_directory doubles/stripped
+                   COMMAND ${CMAKE_STRIP} $<TARGET_FILE:torch_cuda_double> -o doubles/stripped/libtorch_cuda.so)
 add_executable(nccl_ranks_linked_in main_of_nccl_ranks.cc)
 target_link_libraries(nccl_ranks_linked_in PRIVATE torch_cuda_double)
 target_link_options(nccl_ranks_linked_in PRIVATE LINKER:-rpath-link=${CMAKE_CURRENT_BINARY_DIR}/doubles)

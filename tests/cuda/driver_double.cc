@@ -5,12 +5,16 @@
 // 220. One named *slow* runs for more than a second, and one named *spin* never ends. As on a GPU, the job learns of a
 // failure later: from a wait, a query, a copy to the host, or a launch that finds the queue full.
 //
+// A wait spins, as the real one does: on the clock, or in sched_yield if DRIVER_DOUBLE_YIELDS is set. A kernel named
+// *abort* stands for the flag with which NCCL ends its own kernels.
+//
 // Like a driver since CUDA 12.9, it passes each failure to a log. With OLD_DRIVER defined, it does not.
 #include <dlfcn.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include <atomic>
+#include <chrono>
 #include <cstdlib>
 #include <cstring>
 #include <mutex>
@@ -23,7 +27,7 @@ struct CUctx_st {
   int device;
   CUresult pending;  // of a kernel that has not been waited for
   CUresult sticky;
-  bool spinning;
+  volatile bool spinning;
   bool slow;
   int queued_behind_failure;
 };
@@ -133,8 +137,12 @@ __attribute__((noinline)) CUcontext context_of(CUstream stream) {
 
 CUresult wait_for(CUcontext context) {
   if (context == nullptr) return CUDA_ERROR_INVALID_CONTEXT;
-  while (context->spinning) pause();
-  if (std::exchange(context->slow, false)) usleep(1'200'000);
+  static const bool yields = getenv("DRIVER_DOUBLE_YIELDS") != nullptr;
+  const auto end =
+      std::chrono::steady_clock::now() + std::chrono::milliseconds(std::exchange(context->slow, false) ? 1200 : 0);
+  while (std::chrono::steady_clock::now() < end || context->spinning) {
+    if (yields) sched_yield();
+  }
   return context->sticky = context->pending;
 }
 
@@ -147,7 +155,7 @@ void launch(CUfunction kernel, CUstream stream) {
   if (is_named("bad_store")) context->pending = CUDA_ERROR_ILLEGAL_ADDRESS;
   if (is_named("bad_memory")) context->pending = CUDA_ERROR_ECC_UNCORRECTABLE;
   if (is_named("bad_link")) context->pending = CUDA_ERROR_NVLINK_UNCORRECTABLE;
-  context->spinning = context->spinning || is_named("spin");
+  context->spinning = (context->spinning || is_named("spin")) && !is_named("abort");
   context->slow = context->slow || is_named("slow");
   const bool is_full = context->pending != CUDA_SUCCESS && ++context->queued_behind_failure > queue_depth;
   if (launches_block || is_full) wait_for(context);

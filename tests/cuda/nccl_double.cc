@@ -1,6 +1,7 @@
 // A double of libnccl, built on its header. Each collective launches one kernel on the driver's double, and moves
 // nothing. The ranks never meet, so a job says where the real one would wait for ever: while NCCL_DOUBLE_HANGS is set,
-// a kernel never ends and ncclCommInitRank never returns.
+// a kernel ends only at an abort, and ncclCommInitRank polls for ever, as the loop in
+// NCCL's group.cc does.
 #include <nccl.h>
 #include <sys/random.h>
 #include <unistd.h>
@@ -12,6 +13,8 @@
 
 struct ncclComm {
   ncclComm_t* unfinished_split = nullptr;
+  cudaStream_t stuck_stream = nullptr;
+  CUfunction abort_kernel = nullptr;
 };
 
 namespace {
@@ -21,6 +24,7 @@ bool hangs() { return getenv("NCCL_DOUBLE_HANGS") != nullptr; }
 ncclResult_t queue(ncclComm_t communicator, cudaStream_t stream) {
   static CUfunction ending = load_kernel("ncclDevKernel_Generic"), endless = load_kernel("ncclDevKernel_spin");
   if (communicator == nullptr) return ncclInvalidArgument;
+  if (hangs()) *communicator = {.stuck_stream = stream, .abort_kernel = load_kernel("ncclDevKernel_abort")};
   return launch(hangs() ? endless : ending, stream) == CUDA_SUCCESS ? ncclSuccess : ncclUnhandledCudaError;
 }
 
@@ -33,7 +37,7 @@ ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
 }
 
 ncclResult_t ncclCommInitRank(ncclComm_t* out, int, ncclUniqueId, int) {
-  while (hangs()) pause();
+  while (hangs()) usleep(1);
   *out = new ncclComm;
   return ncclSuccess;
 }
@@ -71,7 +75,7 @@ ncclResult_t ncclCommDestroy(ncclComm_t communicator) {
 }
 
 ncclResult_t ncclCommAbort(ncclComm_t communicator) {
-  communicator->unfinished_split = nullptr;
+  if (communicator->abort_kernel != nullptr) launch(communicator->abort_kernel, communicator->stuck_stream);
   return ncclSuccess;
 }
 

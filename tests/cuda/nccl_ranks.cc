@@ -5,12 +5,14 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <sys/syscall.h>
 #include <algorithm>
 #include <chrono>
 #include <csignal>
 #include <fstream>
 #include <functional>
 #include <map>
+#include <stdexcept>
 #include <thread>
 #include <vector>
 
@@ -123,6 +125,65 @@ int sizes_differ() {
   return reap_all();
 }
 
+// As `sizes_differ`, but at the next key rank 0's watchdog does as PyTorch's does under torchrun.
+int watchdog_aborts() {
+  const std::vector<pid_t> pids = start_ranks(2, [](const Rank& rank) {
+    const CUcontext context = use_device(0);
+    std::thread([&] {
+      if (rank.number != 0 || getchar() == EOF) return;
+      check(cuCtxSetCurrent(context));
+      ncclCommAbort(rank.world);
+      throw std::runtime_error("Watchdog caught collective operation timeout: WorkNCCL(SeqNum=6, OpType=ALLREDUCE)");
+    }).detach();
+    rank.train(5);
+    hang_from_now_on();
+    rank.reduce(rank.number == 1 ? 512 : 1024);
+    rank.wait_for_ever();
+  });
+  waitpid(pids[0], nullptr, 0);
+  kill(pids[1], SIGTERM);
+  return reap_all() + 1;
+}
+
+__attribute__((noinline)) void load_first_batch() {
+  int ends[2] = {};
+  char byte = 0;
+  if (pipe(ends) != 0 || read(ends[0], &byte, 1) != 1) abort();
+}
+
+// PyTorch makes the communicator in its first collective, which rank 1 never reaches.
+int one_never_joins() {
+  hang_from_now_on();
+  for (const char* number : {"0", "1"}) {
+    if (fork() != 0) continue;
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    setenv("RANK", number, 1);
+    setenv("WORLD_SIZE", "2", 1);
+    execl("/proc/self/exe", "nccl_ranks", "joins_as_its_rank", nullptr);
+  }
+  return reap_all();
+}
+
+int joins_as_its_rank() {
+  use_device(0);
+  const int number = std::stoi(getenv("RANK"));
+  if (number == 1) load_first_batch();
+  ncclComm_t world = nullptr;
+  return ncclCommInitRank(&world, 2, {"an id"}, number);
+}
+
+// Healthy: every sample finds the ranks in a wait for the GPU.
+int bound_by_the_gpu() {
+  start_ranks(2, [](const Rank& rank) {
+    CUfunction kernel = load_kernel("slow_matmul");
+    for (int step = 0; step < 7; step++) {
+      launch(kernel, rank.stream);
+      rank.train(1);
+    }
+  });
+  return reap_all();
+}
+
 // The even and the odd ranks each get a communicator, in reverse order. In the odd one, a send has no receive.
 int splits() {
   start_ranks(4, [](const Rank& rank) {
@@ -143,7 +204,8 @@ int splits() {
 __attribute__((noinline)) int join_alone() {
   std::thread([] {
     std::string call;
-    while (call != "34") std::ifstream("/proc/self/task/" + std::to_string(getpid()) + "/syscall") >> call;
+    while (call != std::to_string(SYS_clock_nanosleep))
+      std::ifstream("/proc/self/task/" + std::to_string(getpid()) + "/syscall") >> call;
     abort();
   }).detach();
   hang_from_now_on();
@@ -199,11 +261,15 @@ int run_nccl_ranks(int argc, char** argv) {
   const std::map<std::string, int (*)()> scenarios{{"one_stays_away", one_stays_away},
                                                    {"sizes_differ", sizes_differ},
                                                    {"splits", splits},
+                                                   {"watchdog_aborts", watchdog_aborts},
+                                                   {"one_never_joins", one_never_joins},
+                                                   {"bound_by_the_gpu", bound_by_the_gpu},
                                                    {"orders_differ", orders_differ},
                                                    {"endless_kernel", endless_kernel},
                                                    {"join_alone", join_alone},
                                                    {"refused", refused},
                                                    {"cost", cost}};
+  if (argc == 2 && argv[1] == std::string("joins_as_its_rank")) return joins_as_its_rank();
   if (argc != 2 || !scenarios.contains(argv[1])) return 2;
   say("ready");
   return getchar() == EOF ? 1 : scenarios.at(argv[1])();

@@ -63,6 +63,15 @@ TEST_F(RealHangs, SlowRankIsNoHangAndComesFirst) {
   EXPECT_THAT(traced.out, testing::ContainsRegex("stacks\nRank 1: is running.*\nRanks 0, 2: wait in barrier"));
 }
 
+TEST_F(RealHangs, RankThatStaysInOneFunctionIsNamedButOnlyAsAGuess) {
+  expect_finding(snapshot_of(torch_ranks("stays_in_one_function"), 1), "slow-rank possible",
+                 {"rank 1", "search_for_a_sample"});
+}
+
+TEST_F(RealHangs, RankThatTwoJoinedAsAndRankThatNoneDidAreNamed) {
+  expect_finding(snapshot_of(torch_ranks("joins_twice")), "duplicate-rank likely", {"rank 1", "rank 2"});
+}
+
 TEST_F(RealHangs, TimeoutIsLaidToTheRankThatHeldItUp) {
   const Traced traced = trace(torch_ranks("times_out") + Words{"--variables"});
   expect_finding(traced, "waits-for-file likely",

@@ -88,6 +88,19 @@ def slow_rank(rank):
     dist.barrier()
 
 
+def search_for_a_sample():
+    stuck()
+    tries = 0
+    while tries >= 0:
+        tries += 1
+
+
+def stays_in_one_function(rank):
+    if rank == 1:
+        search_for_a_sample()
+    dist.barrier()
+
+
 def read_shard():
     os.mkfifo("shard-17")  # It stands in for a mount that does not answer.
     open("shard-17").close()
@@ -102,6 +115,9 @@ def times_out(rank):
 
 
 def run(rank, case):
+    if case == "joins_twice":
+        stuck()
+        dist.init_process_group("gloo", init_method=f"file://{os.getcwd()}/store", rank=min(rank, 1), world_size=WORLD)
     dist.init_process_group("gloo", init_method=f"file://{os.getcwd()}/store", rank=rank, world_size=WORLD)
     dist.barrier()
     globals()[case](rank)

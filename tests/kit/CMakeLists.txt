@@ -8,7 +8,7 @@ add_executable(read-rings read_rings.cc)
 target_link_libraries(read-rings PRIVATE capture recording)
 target_link_options(read-rings PRIVATE LINKER:--gc-sections)
 
-set(native_jobs cuda_scenarios cuda_causes cuda_call_cost)
+set(native_jobs cuda_scenarios cuda_causes cuda_call_cost cuda_waits)
 add_custom_target(gpu-kit-programs)
 add_dependencies(gpu-kit-programs trace-gpu trace-gpu-cupti portable-launcher read-rings ${native_jobs})
 

@@ -85,6 +85,8 @@ sys.exit(main({cases}, sys.argv[1:]))"""
             self.assertRegex(done.stdout, rf"\nok +sticky-error +{mode} ")
             self.assertTrue(self.archived(f"sticky-error/{mode}/trace.tgpu"))
         self.assertEqual(results["attach-to-native", "cupti"]["facts"]["error_from"], "cuStreamSynchronize")
+        for case in ("hang-snapshot", "hang-after", "agent-on-native"):
+            self.assertEqual(results[case, "auto"]["verdict"], "ok")
         self.assertEqual(results["nccl", "auto"]["verdict"], "skip")
         self.assertIn(b"CUDA_ERROR_ILLEGAL_ADDRESS", self.archived("sticky-error/uprobes/report.txt"))
         self.assertIn('stale_launch: "crashed, and was seen" (auto, cupti, uprobes)', done.stdout)

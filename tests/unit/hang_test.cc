@@ -114,7 +114,7 @@ TEST(EndOfAHang, TimeoutFollowsTheHangWithItsFirstLineOfWords) {
 TEST(EndOfAHang, TimeLimitEndsAStuckJobAsAHangAndAWorkingOneAsAKill) {
   for (const HungHost::Doing last : {HungHost::opens_a_fifo, HungHost::works}) {
     HungHost job = ending_job(last);
-    for (const int pid : {10, 11, 12}) job.kill(1, pid);
+    for (const int pid : {10, 11, 12}) job.kill(99, pid);
     EXPECT_EQ(job.first().kind_name(), last == HungHost::works ? "kill" : "hang");
   }
 }

@@ -39,10 +39,28 @@ TEST(Incidents, KillOfALaterProcessOrLongAfterStandsAlone) {
   Scenario job = two_workers();
   job.segfault(2);
   job.fork(1, 4);
-  job.kill(1, 4);
+  job.kill(99, 4);
   job.pass(10min);
-  job.kill(1, 3);
+  job.kill(99, 3);
   EXPECT_THAT(job.failed_pids(), ElementsAre(2, 4, 3));
+}
+
+TEST(Incidents, JobThatKillsItsOwnWorkerFailsOnlyIfItThenEndsBadly) {
+  for (const int status : {0, 1}) {
+    Scenario job = two_workers();
+    job.kill(1, 2);
+    job.end(1, status << 8);
+    EXPECT_EQ(job.failed_pids(), status == 0 ? std::vector<int>() : std::vector{2});
+  }
+}
+
+TEST(Incidents, CrashThatTheJobSurvivesSaysSo) {
+  for (const int status : {0, 1}) {
+    Scenario job = two_workers();
+    job.segfault(2);
+    job.end(1, status << 8);
+    EXPECT_EQ(job.incidents().at(0).survivor != nullptr, status == 0);
+  }
 }
 
 TEST(Incidents, ParentThatFaultsItselfIsNoEcho) {

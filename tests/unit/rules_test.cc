@@ -287,6 +287,7 @@ TEST(Rule, ThreadLostInForkGoesByTheMutexsOwner) {
     job.add(2, 2,
             ThreadSeen{"child", {.time = job.now(), .state = "sleeping", .syscall = wait, .mutex_owner = Tid{owner}}});
     job.end(2, SIGKILL);
+    job.end(1, 1 << 8);
     return verdicts(job);
   };
   EXPECT_THAT(waiting_for(5), ElementsAre("thread-lost-in-fork observed", "killed observed symptom"));
@@ -320,6 +321,7 @@ TEST(Rule, KilledTellsAThreadsEndFromItsProcesss) {
                    .context_exiting = true,
                    .context_syscall = syscall});
     job.end(2, SIGKILL);
+    job.end(1, 1 << 8);
     return diagnose(job.timeline()).at(0).findings.at(0).summary;
   };
   EXPECT_THAT(by_the_end_of("exit"), HasSubstr("the thread that forked it ended"));

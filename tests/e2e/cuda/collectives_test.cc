@@ -120,6 +120,38 @@ TEST_F(Collectives, CommunicatorsInOppositeOrdersAreADeadlock) {
               testing::AllOf(HasSubstr("deadlock"), HasSubstr("their communicators")));
 }
 
+TEST_F(Collectives, HangIsFoundWhereTheDriverYieldsOrHasTailJumps) {
+  setenv("DRIVER_DOUBLE_YIELDS", "1", 1);
+  EXPECT_THAT(finding_on_hang("sizes_differ"), HasSubstr("collective-mismatch"));
+  unsetenv("DRIVER_DOUBLE_YIELDS");
+  use_libraries(doubles + "/old:" + doubles);
+  EXPECT_THAT(finding_on_hang("sizes_differ"), HasSubstr("collective-mismatch"));
+}
+
+TEST_F(Collectives, RankThatNeverReachesTheFirstCollectiveIsNamed) {
+  EXPECT_THAT(finding_on_hang("one_never_joins"),
+              testing::AllOf(HasSubstr("rank 1"), HasSubstr("load_first_batch"), HasSubstr("ncclCommInitRank")));
+}
+
+TEST_F(Collectives, CauseOutlastsTheWatchdogsAbort) {
+  const auto tracer = start(job("watchdog_aborts"), {"--hang-after", "1s"});
+  tracer->wait_for("Hang in");
+  tracer->type("x");
+  expect_cause(finish(*tracer), "collective-mismatch");
+}
+
+TEST_F(Collectives, HealthyJobThatAlwaysWaitsForItsGpuIsNoHang) {
+  EXPECT_THAT(finish(*start(job("bound_by_the_gpu"), {"--hang-after", "3s"})).report.at("incidents"), IsEmpty());
+}
+
+TEST_F(Collectives, StrippedLibraryIsGivenAsTheReasonThatNoneAreShown) {
+  use_libraries(doubles + "/stripped:" + doubles);
+  const auto tracer = start(job("sizes_differ", "nccl_ranks_linked_in"));
+  wait_for_ranks(*tracer);
+  tracer->type("x");
+  EXPECT_THAT(finish(*tracer).err, says("NCCL was not recorded: libtorch_cuda.so has been stripped"));
+}
+
 TEST_F(Collectives, AbortShowsTheCallThatDiffersAlsoWhereNcclIsLinkedIn) {
   for (const char* program : {"nccl_ranks", "nccl_ranks_linked_in"}) {
     SCOPED_TRACE(program);

@@ -39,6 +39,12 @@ class Case:
     needs: tuple[str, ...] = ()
     environment: dict[str, str] = field(default_factory=dict)
     modes: tuple[str, ...] = EVERY_MODE
+    # More options for the trace or the agent.
+    flags: tuple[str, ...] = ()
+    # If set, the job starts untraced. Once it has printed these words, `trace-gpu snapshot` makes the recording.
+    snapshot_after: str = ""
+    # The job runs in a cgroup that an agent watches, and the report holds only the incidents of the agent's log.
+    under_agent: bool = False
     # If set, the job starts untraced, prints these words and waits for a line. trace-gpu then attaches with -p.
     attach_after: str = ""
     # No other case runs beside it, because it is timed or may stall the GPU.

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from . import checks
 from .case import UNTRACED, Case
 from .checks import cuda_error, healthy, python_frame, recorder, suspect
 
 ILLEGAL_ADDRESS, ASSERT = 700, 710
-ABORTED, SEGFAULTED = 134, 139
+ABORTED, SEGFAULTED, ALARMED = 134, 139, 142
 # Python exits with 1 on an exception, unless a destructor that calls CUDA aborts it first.
 RAISED = (1, ABORTED)
 
@@ -145,6 +147,40 @@ DRIVER_CASES = [
     ),
 ]
 
+WATCHING = ("--hang-after", "4s")
+ONE_RANK = {"RANK": "0", "WORLD_SIZE": "1"}
+
+
+def waits(name: str, job: tuple[str, str], check: checks.Check, status: int, **rest: Any) -> Case:
+    needs = TORCH if job[0].endswith(".py") else ()
+    return Case(name, job, (check,), (status,), needs=needs, modes=("auto",), **rest)
+
+
+ENDLESS, ON_ITS_GPU = ("cuda_waits", "endless"), checks.hang("waits-for-gpu", "wait_for_kernel")
+HANG_CASES = [
+    waits("hang-snapshot", ENDLESS, ON_ITS_GPU, ALARMED, snapshot_after="waiting"),
+    waits("hang-after", ENDLESS, ON_ITS_GPU, ALARMED, flags=WATCHING),
+    waits(
+        "agent-on-torch",
+        ("nccl_waits.py", "busy"),
+        healthy,
+        0,
+        flags=WATCHING,
+        under_agent=True,
+        environment={**LOCAL_NCCL, **ONE_RANK},
+    ),
+    waits("agent-on-native", ("cuda_waits", "busy"), healthy, 0, flags=WATCHING, under_agent=True, environment=ONE_RANK),
+    waits(
+        "absent-rank",
+        ("nccl_waits.py", "absent"),
+        checks.hang("rank-not-seen", "rank 1"),
+        ALARMED,
+        flags=WATCHING,
+        environment={**LOCAL_NCCL, "RANK": "0", "WORLD_SIZE": "2"},
+    ),
+    waits("watchdog", ("nccl_waits.py", "timeout"), checks.hang("waits-for-gpu", "timeout"), 1, environment=LOCAL_NCCL),
+]
+
 RUNTIME_CASES = [bad_write("after-free", "freed"), bad_write("past-the-end", "past-end")]
 
 MEASUREMENTS = [
@@ -164,4 +200,4 @@ MEASUREMENTS = [
     ),
 ]
 
-CASES = DRIVER_CASES + RUNTIME_CASES + PYTORCH_CASES + MEASUREMENTS
+CASES = DRIVER_CASES + RUNTIME_CASES + PYTORCH_CASES + HANG_CASES + MEASUREMENTS

@@ -41,6 +41,15 @@ def healthy(run: Run) -> None:
         expect(not process["stale_uses"], "a healthy job is said to have used a destroyed handle")
 
 
+def hang(finding: str, words: str) -> Check:
+    def check(run: Run) -> None:
+        if run.has_bpf:
+            best = run.incident("hang")["findings"][0]
+            expect(best["id"] == finding and words in json.dumps(best), f"the finding is {best['id']}: {best['summary']}")
+
+    return check
+
+
 def launches_seen(run: Run) -> None:
     if run.records_cuda:
         calls = [call["call"] for process in _processes(run) for call in _calls(process)]

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import json
+import os
 import time
 import traceback
+from pathlib import Path
+from typing import Callable
 
 from .case import RINGS, UNTRACED, Mismatch, Run, expect
 from .machine import LIBRARIES, TRACE_GPU, Machine, facts_in
-from .processes import Group, read_text, run_to_end
+from .processes import Group, read_text, run_to_end, wait_until
 
 RECORDING = "trace.tgpu"
 REPORT_SECONDS = 15
@@ -16,7 +19,7 @@ REPORT_SECONDS = 15
 
 def _launch(run: Run, machine: Machine, deadline: float) -> int | None:
     environment = machine.environment_for(run.case)
-    tracer = [str(TRACE_GPU), "--cuda", run.mode, "-o", RECORDING, "--"]
+    tracer = [str(TRACE_GPU), "--cuda", run.mode, *run.case.flags, "-o", RECORDING, "--"]
     if run.mode == RINGS:
         # The file named trace-gpu there is the dynamic loader that came with the kit's libraries.
         loader = [str(LIBRARIES / "trace-gpu"), "--library-path", str(LIBRARIES)]
@@ -46,6 +49,41 @@ def _attach(run: Run, machine: Machine, deadline: float) -> int | None:
             return status
 
 
+def _snapshot(run: Run, machine: Machine, deadline: float) -> int | None:
+    with Group(machine.command_for(run.case), machine.environment_for(run.case), run.folder / "output.txt") as job:
+        expect(job.wait_for(run.case.snapshot_after, deadline), f"the job never printed {run.case.snapshot_after!r}")
+        command = [str(TRACE_GPU), "snapshot", "-o", RECORDING, "-p", str(job.pid)]
+        status = run_to_end(command, machine.environment, run.folder / "tracer.txt", deadline)
+        expect(status == 0, "the snapshot failed: see tracer.txt")
+        return job.finish(deadline)
+
+
+def _under_agent(run: Run, machine: Machine, deadline: float) -> int | None:
+    mounts = [line.split() for line in read_text(Path("/proc/mounts")).splitlines()]
+    cgroup = Path(next(words[1] for words in mounts if words[2] == "cgroup2"), f"gpu-kit-{os.getpid()}-{run.case.name}")
+    cgroup.mkdir()
+    log, errors = run.folder / "agent-log.txt", run.folder / "tracer.txt"
+    options = ["--cgroup", str(cgroup), "--store", "store", "--listen", "off", "--config", "/dev/null"]
+    entering = ["sh", "-c", 'echo $$ >"$0/cgroup.procs" && exec "$@"', str(cgroup), *machine.command_for(run.case)]
+    try:
+        with Group([TRACE_GPU, "agent", *options, *run.case.flags], machine.environment, log, errors) as agent:
+            expect(wait_until(lambda: "watching" in read_text(errors), deadline), "the agent did not start")
+            status = run_to_end(entering, machine.environment_for(run.case), run.folder / "output.txt", deadline)
+            agent.finish(time.monotonic())
+    finally:
+        cgroup.rmdir()
+    run.report = {"incidents": [json.loads(line) for line in read_text(log).splitlines()], "cuda_processes": []}
+    return status
+
+
+def _way_to_run(run: Run) -> Callable[[Run, Machine, float], int | None]:
+    if run.case.attach_after:
+        return _attach
+    if run.has_bpf and run.case.snapshot_after:
+        return _snapshot
+    return _under_agent if run.has_bpf and run.case.under_agent else _launch
+
+
 def _write_reports(run: Run, machine: Machine) -> None:
     deadline = time.monotonic() + REPORT_SECONDS
     errors = run.folder / "report-errors.txt"
@@ -58,7 +96,7 @@ def _write_reports(run: Run, machine: Machine) -> None:
 
 def _run_and_check(run: Run, machine: Machine, deadline: float) -> None:
     run.folder.mkdir(parents=True)
-    run.status = (_attach if run.case.attach_after else _launch)(run, machine, deadline)
+    run.status = _way_to_run(run)(run, machine, deadline)
     run.timed_out = run.status is None
     run.output = read_text(run.folder / "output.txt")
     run.facts = facts_in(run.output)

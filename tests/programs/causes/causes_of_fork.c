@@ -29,5 +29,7 @@ int main(int argc, char** argv) {
     wait_until_in(&child, IS("sleep") ? SYS_pause : SYS_futex);
     kill(child, SIGKILL);
   }
-  waitpid(child, NULL, 0);
+  int status = 0;
+  waitpid(child, &status, 0);
+  return status != 0;
 }

@@ -63,22 +63,27 @@ class CudaCapture {
 
   CudaProbes* probes() const { return libraries_.probes(); }
   void discover(const Captured& captured, const Mapping& mapping);
-  void adopt(Pid pid, int fd, Time found);
-  CuptiSegment* subscribed_segment(Pid pid, Time time) const;
-  const CuptiSegment* segment_with_logs(Pid pid, const Job& job, Time time) const;
-
+  bool drain_probes();
   void on_driver_mapped(Job& job, const Captured& captured, const Mapping& mapping);
   void release_unloaded(Pid pid, Job& job, Range gone);
-  void on_cupti_stopped(Pid pid);
   void on_fork(const Event& event, const Forked& forked);
   void follow(Pid pid, Job& job, Time since);
   void end_program(Pid pid, Time time);
+  void tell_recorder(Pid pid, Job& job, Time time, std::vector<Event>& events);
+
+  // These are in capture_injected.cc.
+  void adopt(Pid pid, int fd, Time found);
+  CuptiSegment* subscribed_segment(Pid pid, Time time) const;
+  void receive_segments();
+  void drain_segments();
+  void on_cupti_stopped(Pid pid);
   bool awaits_a_stack(Time now) const;
-  bool drain_probes();
   static Tid our_tid(const Captured& captured, const Job& job);
   bool admit(Captured& captured, const Job& job);
   void borrow_stack(CudaCall& call) const;
-  void tell_recorder(Pid pid, Job& job, Time time, std::vector<Event>& events);
+
+  // These are in capture_logs.cc.
+  const CuptiSegment* segment_with_logs(Pid pid, const Job& job, Time time) const;
   // `only` is 0 for every living thread. Work logs are large, and are read only at a sticky error.
   void add_logs(Pid pid, const Job& job, Tid only, Time time, std::vector<Event>& events, bool with_work = false);
   void add_backlog(Pid pid, const Job& job, Time time, std::vector<Event>& events);

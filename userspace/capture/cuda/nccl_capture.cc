@@ -13,7 +13,7 @@ namespace {
 constexpr Duration nccl_look_interval = std::chrono::seconds(1);
 constexpr std::uint64_t most_looks_between_backlogs = 64;
 constexpr std::size_t most_nccl_libraries = 16;
-constexpr std::size_t most_files_without_nccl = 1024;
+constexpr std::size_t most_files_without_sites = 1024;
 
 bool begins_to_die(const Event& event) {
   const auto* seen = std::get_if<ThreadSeen>(&event.what);
@@ -26,7 +26,7 @@ std::shared_ptr<NcclCapture::Library> NcclCapture::probe(const Captured& capture
   const FileVersion version{static_cast<std::uint32_t>(mapping.inode), captured.file->stamp};
   std::erase_if(libraries_, [](const auto& each) { return each.second.expired(); });
   if (const auto known = libraries_.find(version); known != libraries_.end()) return known->second.lock();
-  if (without_nccl_.contains(version)) return nullptr;
+  if (const auto known = without_sites_.find(version); known != without_sites_.end()) return known->second;
 
   const std::shared_ptr<Library> library(new Library, [this](Library* gone) {
     if (gone->probes) lost_in_released_ += gone->probes->lost();
@@ -37,9 +37,9 @@ std::shared_ptr<NcclCapture::Library> NcclCapture::probe(const Captured& capture
     if (!file) throw Error(ExitStatus::cannot_trace, "the library could not be opened: " + captured.file->why_missing);
     ProbeSites sites = find_nccl_sites(inspector_, file->get(), captured.device);
     if (sites.empty()) {
-      if (without_nccl_.size() >= most_files_without_nccl) without_nccl_.clear();
-      without_nccl_.insert(version);
-      return nullptr;
+      if (without_sites_.size() >= most_files_without_sites) without_sites_.clear();
+      library->failure = why_no_nccl_sites(inspector_, file->get(), captured.device, mapping.path);
+      return without_sites_[version] = library->failure.empty() ? nullptr : library;
     }
     if (libraries_.size() >= most_nccl_libraries)
       throw Error(ExitStatus::cannot_trace, "too many different copies of the library are in use");

@@ -59,7 +59,7 @@ class NcclCapture {
   Uprobes& uprobes_;
   std::uint64_t lost_in_released_ = 0;
   std::map<FileVersion, std::weak_ptr<Library>> libraries_;
-  std::set<FileVersion> without_nccl_;
+  std::map<FileVersion, std::shared_ptr<Library>> without_sites_;  // null for a file that has no NCCL in it
   std::map<Pid, Rank> ranks_;
   Time last_look_;
 };

@@ -10,7 +10,17 @@
 namespace tracegpu {
 namespace {
 
+// Whether NCCL could be linked into it unseen: it neither calls another copy, nor has a table of its own symbols.
+bool may_hide_nccl(int fd) {
+  const ElfFile file(fd);
+  bool tells = false;
+  file.for_each_symbol(SHT_DYNSYM, [&](std::string_view name, const GElf_Sym&) { tells |= name.starts_with("nccl"); });
+  if (!tells) file.for_each_symbol(SHT_SYMTAB, [&](std::string_view, const GElf_Sym&) { tells = true; });
+  return !tells;
+}
+
 std::string nccl_sites_as_bytes(int fd) { return sites_as_bytes(find_nccl_sites(fd)); }
+std::string hiding_as_bytes(int fd) { return may_hide_nccl(fd) ? "yes" : ""; }
 
 // By bpf/nccl.bpf.c: a bit for each position.
 unsigned arguments_read_of(const tg_nccl_export& row) {
@@ -51,6 +61,12 @@ ProbeSites find_nccl_sites(FileInspector& inspector, int place, std::uint64_t de
   ProbeSites sites = parse_sites(inspector, nccl_sites_as_bytes, place, device);
   std::erase_if(sites, [](const ProbeSite& site) { return site.row >= TG_NCCL_EXPORTS; });
   return sites;
+}
+
+std::string why_no_nccl_sites(FileInspector& inspector, int place, std::uint64_t device, std::string_view path) {
+  if (base_name(path).starts_with("libnccl") || inspector.parse(hiding_as_bytes, place, device) != "yes") return "";
+  return std::string(base_name(path)) +
+         " has been stripped of its symbols, so a copy of NCCL inside it cannot be found";
 }
 
 }  // namespace tracegpu

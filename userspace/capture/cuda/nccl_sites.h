@@ -13,4 +13,7 @@ ProbeSites find_nccl_sites(int fd);
 // The same, done with no privileges. Throws if the file cannot be read.
 ProbeSites find_nccl_sites(FileInspector& inspector, int place, std::uint64_t device);
 
+// For a file that has no sites: why it may have NCCL in it all the same. Empty if it has none.
+std::string why_no_nccl_sites(FileInspector& inspector, int place, std::uint64_t device, std::string_view path);
+
 }  // namespace tracegpu

@@ -120,6 +120,7 @@ class TimelineJson {
         {"cuda_error", cuda_error_json(timeline_, incident)},
         {"hang", hang_json(incident)},
         {"python", python(view.process, view.python)},
+        {"survived", incident.survivor != nullptr},
         {"circumstances", incident.circumstances},
         {"signature", incident.signature},
         {"findings", array_of(incident.findings, [](const Finding& f) { return to_json(f); })},

@@ -112,8 +112,9 @@ CudaThreadView view_cuda_thread(const Process& process, Tid tid, Time time, cons
     view.device = context->device;
   if (view.recent.empty()) return view;
   const CudaCall& last = *view.recent.back();
-  // A probe reads a failure's result before the call has cleaned up.
-  const bool ask_stack = last.progress == CudaProgress::unwatched || (last.failed() && !last.asks_for_text);
+  // A probe, which alone notes the caller, reads a failure's result before the call has cleaned up.
+  const bool ask_stack =
+      last.progress == CudaProgress::unwatched || (last.failed() && !last.asks_for_text && last.caller != Address{});
   const bool inside = (ask_stack && stack != nullptr && is_on_stack(last, *stack)) ||
                       (last.progress != CudaProgress::unwatched && last.ended.value_or(Time::max()) > time);
   if (inside) view.in_flight = &last;
