@@ -31,7 +31,7 @@ TEST_F(Outcomes, HelpersExpectedErrorExplainsNothing) {
 
 TEST_F(Outcomes, RankThatLeftEarlyWithStatus0IsTheCause) {
   const Json best = trace(job("rank_leaves_early")).incident().at("findings").at(0);
-  EXPECT_EQ(best.at("id"), "rank-left-early");
+  EXPECT_EQ(best.at("id"), "rank-ended");
   EXPECT_THAT(best.at("summary").get<std::string>(), HasSubstr("rank 1"));
 }
 

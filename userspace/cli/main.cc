@@ -268,7 +268,8 @@ int run(std::vector<std::string> arguments) {
   CLI::App* doctor_command = app.add_subcommand("doctor", "Say what this kernel and these privileges allow");
   add_without(*doctor_command, trace.capture);
   add_trace_options(app, trace);
-  for (CLI::App* command : {&app, report_command, export_command}) add_known_failures(*command, known_failures);
+  for (CLI::App* command : {&app, snapshot_command, report_command, export_command})
+    add_known_failures(*command, known_failures);
   app.footer(examples);
 
   if (!arguments.empty() && arguments[0] == "help") {
