@@ -3,6 +3,7 @@
 #pragma once
 
 #include "last_words.h"
+#include "routine_failures.h"
 
 enum { EXIT_STACK_SIZE = 32 << 10, SIGNAL_UNKILLABLE = 0x40 };
 
@@ -53,6 +54,7 @@ __noinline int capture_failing_exit(void) {
   // The hook on do_exit comes before the tracepoint, where both are in use.
   if (!process || process->described || process->exit_captured || !ending_is_captured()) return 0;
   process->exit_captured = 1;
+  write_routine_failures();
   describe_limits_at_exit(process);
   if (settings.last_words && BPF_CORE_READ(task, mm)) write_last_words(bpf_ktime_get_ns(), 0);
   write_last_moment(EXIT_STACK_SIZE);

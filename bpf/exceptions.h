@@ -3,6 +3,7 @@
 #pragma once
 
 #include "endings.h"
+#include "routine_failures.h"
 #include "uprobes.h"
 
 enum {
@@ -278,6 +279,7 @@ static __always_inline int note_rank(const struct tg_python_layout* layout, __u6
 
 // Writes what the current thread is raising or handling, and then the record that says why.
 __noinline int write_occasion(__u64 lane, __u64 occasion, __u64 linked, __u64 state) {
+  write_routine_failures();
   __u64 time = bpf_ktime_get_ns();
   __u64 ids = (__u64)current_pid() << 32 | current_tid();
   for (int i = 0; i < CHAIN_LENGTH && (linked || state); i++, state = 0) {

@@ -164,7 +164,12 @@ struct css_set {
   struct cgroup* dfl_cgrp;
 };
 
+struct file_system_type {
+  const char* name;
+};
+
 struct super_block {
+  struct file_system_type* s_type;
   unsigned long s_magic;
   void* s_fs_info;
 };
@@ -175,6 +180,7 @@ struct inode {
   void* i_private;
   unsigned long i_ino;
   long long i_size;
+  atomic_t i_writecount;
   struct timespec64 i_mtime;
 };
 
@@ -195,6 +201,7 @@ struct mount {
   struct mount* mnt_parent;
   struct dentry* mnt_mountpoint;
   struct vfsmount mnt;
+  const char* mnt_devname;
 };
 
 struct path {
@@ -204,12 +211,26 @@ struct path {
 
 struct fs_struct {
   struct path root;
+  struct path pwd;
 };
 
 struct file {
   struct path f_path;
   struct inode* f_inode;
   void* private_data;
+};
+
+// Linux 6.13 renamed a file's count of references, and has it start at 0.
+struct file___with_count {
+  atomic_long_t f_count;
+};
+
+typedef struct {
+  atomic64_t refcnt;
+} file_ref_t;
+
+struct file___with_ref {
+  file_ref_t f_ref;
 };
 
 struct fdtable {
@@ -253,7 +274,20 @@ struct socket {
   struct sock* sk;
 };
 
+struct in6_addr {
+  __u8 in6_u[16];
+};
+
+struct inet_sock {
+  __u16 inet_sport;
+};
+
 struct sock_common {
+  __u32 skc_daddr;
+  __u32 skc_rcv_saddr;
+  __u16 skc_dport;
+  struct in6_addr skc_v6_daddr;
+  struct in6_addr skc_v6_rcv_saddr;
   unsigned short skc_family;
 };
 
@@ -261,6 +295,7 @@ struct sock {
   struct sock_common __sk_common;
   struct sk_buff_head sk_receive_queue;
   __u16 sk_type;
+  int sk_err;
   struct pid* sk_peer_pid;
   struct socket* sk_socket;
 };
@@ -446,6 +481,20 @@ static __always_inline struct task_struct* current_task(void) { return (struct t
 static __always_inline __u32 task_state(struct task_struct* task) {
   if (bpf_core_field_exists(task->__state)) return BPF_CORE_READ(task, __state);
   return BPF_CORE_READ((struct task_struct___with_state*)task, state);
+}
+
+static __always_inline bool has_other_holders(struct file* file) {
+  struct file___with_count* counted = (void*)file;
+  if (bpf_core_field_exists(counted->f_count)) return BPF_CORE_READ(counted, f_count.counter) > 1;
+  return BPF_CORE_READ((struct file___with_ref*)file, f_ref.refcnt.counter) > 0;
+}
+
+static __always_inline __s64 modified_second(struct inode* inode) {
+  struct inode___with_seconds* newest = (void*)inode;
+  struct inode___with_private_time* newer = (void*)inode;
+  if (bpf_core_field_exists(newest->i_mtime_sec)) return BPF_CORE_READ(newest, i_mtime_sec);
+  if (bpf_core_field_exists(newer->__i_mtime)) return BPF_CORE_READ(newer, __i_mtime.tv_sec);
+  return BPF_CORE_READ(inode, i_mtime.tv_sec);
 }
 
 // A pointer that the verifier has typed, as the plain number that arithmetic and global functions need.

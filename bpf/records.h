@@ -50,6 +50,7 @@ enum tg_kind {
   TG_EXCEPTION,
   TG_OCCASION,
   TG_RANK_SET,
+  TG_CALL,
   TG_CHECKPOINT,  // only a header: CRIU has stopped this process, which need not be traced
 };
 
@@ -546,6 +547,56 @@ struct tg_rank_set {
   char value[TG_NAME_SIZE];
 };
 
+// What a system call did that may explain another's failure.
+enum tg_act {
+  TG_NO_ACT,
+  TG_OPENED_TO_WRITE,
+  TG_OPENED_FRESH,  // to read it, while it was open for writing or had just been written
+  TG_MADE_FOLDER,
+  TG_REMOVED,
+  TG_RENAMED,
+  TG_TRUNCATED,
+  TG_SHARED_OFFSET,
+  TG_BOUND,
+  TG_LISTENED,
+  TG_CONNECTED,
+  TG_CLOSED,
+  TG_ARMED_TIMER,
+  TG_RENAMED_TO,  // it comes just before its TG_RENAMED
+};
+
+enum { TG_END_OF_STREAM = 1000, TG_GAVE_UP };  // these stand beside the values of errno
+
+struct tg_endpoint {
+  __u16 family;
+  __u16 port;  // in network order
+  __u8 address[16];
+};
+
+// A system call that failed, or an act. Its Python stack has the same header.
+struct tg_call {
+  struct tg_header header;
+  __u64 made_at;  // a routine failure is handed over only when its thread fails
+  __u64 size;     // of the file
+  __u32 number;
+  __u32 error;
+  __u32 act;
+  __s32 descriptor;
+  __u32 other_pid;   // that last moved a shared offset
+  __u32 has_writer;  // some process of this host has the file open for writing
+  __u32 mount_namespace;
+  __u32 names_size;
+  __u32 names_in_mount;  // how many of those bytes name what is below the mount point
+  __u16 reaches_root;
+  __u16 left_mount;
+  struct tg_endpoint local;
+  struct tg_endpoint peer;
+  char filesystem[TG_NAME_SIZE];  // these two are set for a descriptor
+  char source[TG_CGROUP_NAME_SIZE];
+  char given[TG_PATH_SIZE];      // the path as it was passed
+  char names[2 * TG_PATH_SIZE];  // of the descriptor or of the folder that `given` starts in, innermost first
+};
+
 #define TG_WHOLE_HOST (~0ULL)
 
 // Set between open and load.
@@ -553,7 +604,8 @@ struct tg_settings {
   __u64 cgroup_id;  // 0 when no cgroup is traced; or TG_WHOLE_HOST
   __u64 event_ring_size;
   __u64 failure_ring_size;
-  __u32 pid_namespace;  // the collector's, or 0 for the initial one
+  __s64 wall_clock_offset;  // in seconds, from the monotonic clock
+  __u32 pid_namespace;      // the collector's, or 0 for the initial one
   __u32 collector_pid;
   __u32 exits_only;  // descriptors are followed from sys_exit, which fires once for a whole batch of messages
   __u32 last_words;
@@ -575,6 +627,12 @@ struct tg_process {
   __u64 handled_credit;
   __u64 ring_credit;
   __u64 unmapping_credit;
+  __u64 error_credit;
+  __u64 act_credit;
+  __u64 line_credit;
+  __u64 fresh_credit;
+  __u64 offset_credit;
+  __u64 noted_descriptors[8];  // a bit for each whose opening is on record, so that its closing will be too
   __u64 last_uncaught;
   __u64 last_uncaught_at;
   __u64 limits_described_at;

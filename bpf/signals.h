@@ -115,6 +115,7 @@ int BPF_PROG(signal_taken, int signal, void* kernel_info, struct k_sigaction* ac
       submit(lane, record);
     }
   }
+  if (fatal) write_routine_failures();
   if (crash) note_fault(process, &taken, BPF_CORE_READ(action, sa.sa_flags));
   if (fatal) capture_dying_thread(process, true);
   return 0;

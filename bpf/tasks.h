@@ -130,6 +130,7 @@ int BPF_PROG(task_exited, struct task_struct* task) {
   if (!process) return 0;
   if (process->has_faulted) capture_exit_from_handler();
   capture_failing_exit();
+  forget_routine_failures();
   bool holds_files = process->has_execed;
   bool captured = process->described;
 

@@ -1,4 +1,5 @@
 // The main BPF object. Each subject is a header of its own.
+#include "calls.h"
 #include "descriptors.h"
 #include "exceptions.h"
 #include "fault_mapping.h"

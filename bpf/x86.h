@@ -22,15 +22,19 @@ enum {
 
 enum {
   SYS_READ = 0,
+  SYS_CLOSE = 3,
   SYS_MMAP = 9,
   SYS_MUNMAP = 11,
   SYS_BRK = 12,
   SYS_READV = 19,
   SYS_MREMAP = 25,
   SYS_MADVISE = 28,
+  SYS_ALARM = 37,
+  SYS_CONNECT = 42,
   SYS_RECVFROM = 45,
   SYS_SENDMSG = 46,
   SYS_RECVMSG = 47,
+  SYS_BIND = 49,
   SYS_EXIT = 60,
   SYS_PRCTL = 157,
   SYS_FUTEX = 202,
@@ -40,6 +44,29 @@ enum {
   SYS_SENDMMSG = 307,
   SYS_PIDFD_GETFD = 438,
 };
+
+// The system calls that reach outside a process: each with its number, the kernel's name for it, where its subject is,
+// and what it does if it succeeds. See calls.h.
+// clang-format off
+#define TG_OUTSIDE_CALLS(CALL) \
+  CALL(0, read, ON_FILE, NOTHING) CALL(1, write, ON_FILE, NOTHING) CALL(2, open, ON_PATH, OPENS) \
+  CALL(3, close, ON_FILE, CLOSES) CALL(4, newstat, ON_PATH, NOTHING) CALL(6, newlstat, ON_PATH, NOTHING) \
+  CALL(8, lseek, ON_FILE, SEEKS) CALL(17, pread64, ON_FILE, NOTHING) CALL(18, pwrite64, ON_FILE, NOTHING) \
+  CALL(19, readv, ON_FILE, NOTHING) CALL(20, writev, ON_FILE, NOTHING) CALL(21, access, ON_PATH, NOTHING) \
+  CALL(37, alarm, ON_NOTHING, ARMS) CALL(38, setitimer, ON_NOTHING, ARMS) CALL(40, sendfile64, ON_FILE, NOTHING) \
+  CALL(42, connect, ON_ADDRESS, CONNECTS) CALL(43, accept, ON_FILE, ACCEPTS) CALL(44, sendto, ON_FILE, NOTHING) \
+  CALL(45, recvfrom, ON_FILE, RECEIVES) CALL(46, sendmsg, ON_FILE, NOTHING) CALL(47, recvmsg, ON_FILE, RECEIVES) \
+  CALL(49, bind, ON_ADDRESS, BINDS) CALL(50, listen, ON_FILE, LISTENS) CALL(55, getsockopt, ON_FILE, ASKS_OUTCOME) \
+  CALL(73, flock, ON_FILE, NOTHING) CALL(74, fsync, ON_FILE, NOTHING) CALL(75, fdatasync, ON_FILE, NOTHING) \
+  CALL(76, truncate, ON_PATH, TRUNCATES) CALL(77, ftruncate, ON_FILE, TRUNCATES) CALL(82, rename, ON_PATH, RENAMES) \
+  CALL(83, mkdir, ON_PATH, MAKES) CALL(84, rmdir, ON_PATH, REMOVES) CALL(87, unlink, ON_PATH, REMOVES) \
+  CALL(217, getdents64, ON_FILE, NOTHING) CALL(223, timer_settime, ON_NOTHING, ARMS) \
+  CALL(257, openat, ON_PATH_AT, OPENS) CALL(258, mkdirat, ON_PATH_AT, MAKES) \
+  CALL(262, newfstatat, ON_PATH_AT, NOTHING) CALL(263, unlinkat, ON_PATH_AT, REMOVES) \
+  CALL(264, renameat, ON_PATH_AT, RENAMES) CALL(285, fallocate, ON_FILE, NOTHING) CALL(288, accept4, ON_FILE, ACCEPTS) \
+  CALL(316, renameat2, ON_PATH_AT, RENAMES) CALL(332, statx, ON_PATH_AT, NOTHING)
+// clang-format on
+#define TG_SYSCALL_PREFIX "__x64_sys_"
 
 enum {
   RED_ZONE = 128,

@@ -17,12 +17,12 @@ groups:
         expr: |
           (tracegpu_cuda_errors_total - tracegpu_cuda_errors_total offset 1m >= 0)
           or (tracegpu_cuda_errors_total and on (job, instance) (up offset 1m == 1))
-      # Only what can be the node's own fault counts here. Exceptions, exits, kills and hangs follow a job anywhere.
+      # Only what is, or can be, the node's own fault counts here, and only on the node where the failure began.
       - record: instance:tracegpu_incidents:day
         expr: |
           sum by (instance) (
-            sum_over_time(instance:tracegpu_incidents:new{kind=~"crash|cuda-error"}[1d])
-            or sum_over_time(instance:tracegpu_incidents:new{finding=~"gpu-xid|gpu-ecc-error|gpu-nvlink-error"}[1d])
+            sum_over_time(instance:tracegpu_incidents:new{kind=~"crash|cuda-error",blame=~"unknown|",root!~"false|unknown"}[1d])
+            or sum_over_time(instance:tracegpu_incidents:new{action="retry-elsewhere",root!~"false|unknown"}[1d])
           )
       - record: instance:tracegpu_incidents:day_mean_of_peers
         expr: |
@@ -32,7 +32,10 @@ groups:
   - name: trace-gpu-alerts
     rules:
       - alert: TraceGpuIncident
-        expr: sum by (instance, kind, signal, finding) (sum_over_time(instance:tracegpu_incidents:new[10m])) > 0
+        expr: |
+          sum by (instance, kind, signal, finding, blame, action) (
+            sum_over_time(instance:tracegpu_incidents:new{root!~"false|unknown"}[10m])
+          ) > 0
         labels:
           severity: info
         annotations:
@@ -45,7 +48,7 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} had {{ $value }} incidents in a day: trace-gpu list there shows whether one job had them all"
       - alert: TraceGpuHardwareXid
-        expr: sum by (instance, xid) (sum_over_time(instance:tracegpu_xids:new{xid=~"46|48|54|62|64|74|79|95|109|110|119|120|136|140|143|151|155|156|158|switch-fatal"}[1h])) > 0
+        expr: sum by (instance, xid) (sum_over_time(instance:tracegpu_xids:new{xid=~"46|48|54|62|64|74|78|79|95|109|110|119|120|136|140|14[2-9]|150|151|155|156|157|158|161|167|171|172|switch-fatal"}[1h])) > 0
         labels:
           severity: critical
         annotations:

@@ -18,7 +18,7 @@ install(FILES ${CMAKE_CURRENT_BINARY_DIR}/trace-gpu.1.gz DESTINATION share/man/m
 install(FILES completion.bash DESTINATION share/bash-completion/completions RENAME trace-gpu)
 install(FILES ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/CHANGELOG.md DESTINATION share/doc/trace-gpu)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs DESTINATION share/doc/trace-gpu)
-install(DIRECTORY kubernetes DESTINATION share/trace-gpu)
+install(DIRECTORY kubernetes recipes DESTINATION share/trace-gpu USE_SOURCE_PERMISSIONS)
 install(FILES ${PROJECT_SOURCE_DIR}/dashboards/grafana.json ${PROJECT_SOURCE_DIR}/dashboards/prometheus-rules.yaml
               systemd/agent.toml DESTINATION share/trace-gpu)
 # It is installed, and neither enabled nor started.

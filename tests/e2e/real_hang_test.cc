@@ -69,7 +69,8 @@ TEST_F(RealHangs, RankThatStaysInOneFunctionIsNamedButOnlyAsAGuess) {
 }
 
 TEST_F(RealHangs, RankThatTwoJoinedAsAndRankThatNoneDidAreNamed) {
-  expect_finding(snapshot_of(torch_ranks("joins_twice")), "duplicate-rank likely", {"rank 1", "rank 2"});
+  expect_finding(snapshot_of(torch_ranks("joins_twice")), "duplicate-rank likely",
+                 {"joined as rank 1, and none as rank 0"});
 }
 
 TEST_F(RealHangs, TimeoutIsLaidToTheRankThatHeldItUp) {

@@ -42,6 +42,23 @@ tests:
               summary: "a had 6 incidents in a day: trace-gpu list there shows whether one job had them all"
       - { alertname: TraceGpuNodeFailsMoreThanItsPeers, eval_time: 35m, exp_alerts: [] }
 
+  - name: a failed job counts once, on the node where it began, and its own bug is not the node's
+    interval: 1m
+    input_series:
+      - { series: 'up{job="trace-gpu",instance="a"}', values: 1x5 }
+      - { series: 'up{job="trace-gpu",instance="b"}', values: 1x5 }
+      - { series: 'tracegpu_incidents_total{job="trace-gpu",instance="a",kind="crash",blame="job",root="true"}', values: _ 1x4 }
+      - { series: 'tracegpu_incidents_total{job="trace-gpu",instance="b",kind="crash",blame="unknown",root="false"}', values: _ 1x4 }
+      - { series: 'tracegpu_incidents_total{job="trace-gpu",instance="b",kind="kill",blame="scheduler",root="unknown"}', values: _ 1x4 }
+    promql_expr_test:
+      - { expr: "instance:tracegpu_incidents:day", eval_time: 4m, exp_samples: [] }
+    alert_rule_test:
+      - alertname: TraceGpuIncident
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: { severity: info, instance: a, kind: crash, blame: job }
+            exp_annotations: { summary: "1 x crash () on a: run trace-gpu report there" }
+
   - name: only a hardware Xid and a loss at the limit are alerts
     interval: 1m
     input_series:

@@ -117,7 +117,7 @@ def times_out(rank):
 def run(rank, case):
     if case == "joins_twice":
         stuck()
-        dist.init_process_group("gloo", init_method=f"file://{os.getcwd()}/store", rank=min(rank, 1), world_size=WORLD)
+        dist.init_process_group("gloo", init_method=f"file://{os.getcwd()}/store", rank=max(rank, 1), world_size=WORLD)
     dist.init_process_group("gloo", init_method=f"file://{os.getcwd()}/store", rank=rank, world_size=WORLD)
     dist.barrier()
     globals()[case](rank)

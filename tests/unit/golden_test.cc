@@ -24,7 +24,7 @@ TEST(GoldenRecordings, EveryRuleAndEveryKindHasOne) {
     for (const Incident& incident : incidents_in(recording.timeline)) {
       kinds.insert(incident.what.index());
       const Case it(recording.timeline, incident);
-#define TRACE_GPU_STRIKE_OUT(name, ...) \
+#define TRACE_GPU_STRIKE_OUT(name, blame, ...) \
   if (concludes<__VA_ARGS__>(rules::name, it)) unpinned.erase(#name);
       TRACE_GPU_RULES(TRACE_GPU_STRIKE_OUT)
     }

@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <fstream>
+#include <regex>
 
 #include "capture/cuda/xid_log.h"
 #include "diagnose/diagnose.h"
@@ -13,6 +14,7 @@
 #include "timeline/cuda/xid_address.h"
 #include "timeline/cuda/xid_catalog.h"
 #include "timeline/cuda/xid_view.h"
+#include "base/handles.h"
 
 namespace tracegpu::test {
 namespace {
@@ -353,6 +355,16 @@ TEST(XidAddress, ItsAllocationIsUnwoundHoweverManyThereAre) {
   job.log_page_fault(weights + (count + 1) * weights_size);
   job.fail();
   EXPECT_EQ(std::ranges::count(stacks_to_unwind(job.timeline(), job.incidents()), StackId{count}, &StackRef::id), 1);
+}
+
+TEST(HardwareAlert, CoversEveryXidThatNeedsAnOperator) {
+  const std::string rules = read_file(SOURCE_DIR "/dashboards/prometheus-rules.yaml").value();
+  const std::size_t start = rules.find("xid=~\"") + 6;
+  const std::regex alerts(rules.substr(start, rules.find('"', start) - start));
+  for (int code = 0; code < 256; code++) {
+    if (!is_gpu_wide(meaning_of({.code = code, .text = " Fatal "}).action)) continue;
+    EXPECT_TRUE(std::regex_match(std::to_string(code), alerts)) << code;
+  }
 }
 
 }  // namespace

@@ -130,6 +130,16 @@ constexpr Setting settings_table[] = {
      [](AgentSettings& s, Value value) { return set_switch(s.capture.last_words, value); }},
     {"known-failures", "FILE", "This site's known failures (default /etc/trace-gpu/known-failures.toml)",
      [](AgentSettings& s, Value value) { return set_path(s.known_failures_file, value); }},
+    {"on-incident", "COMMAND", "Run this shell command for each incident, with the JSON report on stdin",
+     [](AgentSettings& s, Value value) -> Complaint {
+       s.on_incident.command = value;
+       return {};
+     }},
+    {"on-incident-limit", "TIME", "Kill that command after this long (default 1 min)",
+     [](AgentSettings& s, Value value) -> Complaint {
+       s.on_incident.limit = parse_duration(value).value_or(Duration{});
+       return s.on_incident.limit <= Duration{} ? "a duration such as 30s or 5m" : "";
+     }},
     {"window", "SIZE", "Memory for the recent events of all jobs (default 32 MiB)",
      [](AgentSettings& s, Value value) { return set_buffer(s.window_size, value); }},
     {"ring-size", "SIZE", "Kernel buffer for routine events (default 8 MiB)",

@@ -7,6 +7,7 @@
 
 #include "capture/collector.h"
 #include "knowledge/knowledge.h"
+#include "examine/incident_command.h"
 
 namespace tracegpu {
 
@@ -47,6 +48,7 @@ struct AgentSettings {
   Duration hang_after = std::chrono::minutes(5);
   bool snapshots = true;            // users may ask for those of their own processes
   std::string known_failures_file;  // empty for the default one
+  CommandOptions on_incident;
   std::uint64_t window_size = 32 << 20;
   CaptureOptions capture{.event_ring_size = 8 << 20, .failure_ring_size = 16 << 20};
 };

@@ -12,6 +12,7 @@ enum class ExitStatus {
   ok = 0,
   failed = 1,
   usage = 2,
+  incident = 3,  // only with --fail-on-incident
   cannot_trace = 125,
   cannot_execute = 126,
   command_not_found = 127,

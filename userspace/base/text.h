@@ -20,10 +20,15 @@ std::string printable(std::string_view bytes);
 // At most `size` bytes of it, cut between characters, and then "..." if there was more.
 std::string shortened(std::string_view text, std::size_t size);
 
+// As exec takes them, with a null at the end.
+std::vector<char*> pointers_to(const std::vector<std::string>& strings);
+
 std::string lower_case(std::string_view text);
 std::vector<std::string_view> split(std::string_view text, char separator);
 bool starts_with_any(std::string_view text, std::initializer_list<std::string_view> prefixes);
 std::string_view base_name(std::string_view path);
+// Whether the path is the folder, or something below it.
+bool is_within(std::string_view path, std::string_view folder);
 
 // None unless the whole of `text` is a number that fits.
 template <class Integer>

@@ -23,6 +23,8 @@
 #include "capture/kernel/kernel_programs.h"
 #include "capture/kernel/mapping_feed.h"
 #include "capture/last_words/constants.h"
+#include "capture/outside/fabric.h"
+#include "capture/outside/port_holder.h"
 #include "capture/pace.h"
 #include "capture/proc_files.h"
 #include "capture/python/finder.h"
@@ -187,7 +189,10 @@ class Collector::Sources final : public DecoderListener {
     });
     note_unseen(unseen);
     cuda_.finish(events);
-    for (LookTarget& target : targets) target.nccl_calls = cuda_.nccl_calls(target.pid);
+    for (LookTarget& target : targets) {
+      target.nccl_calls = cuda_.nccl_calls(target.pid);
+      if (auto fabric = fabric_.state_of(target.pid, Clock::now())) events.push_back(std::move(*fabric));
+    }
     return targets;
   }
 
@@ -331,6 +336,7 @@ class Collector::Sources final : public DecoderListener {
     decoder_.forget_pages_before(now - 10s);
     uprobes_.release_idle(now);
     checkpoints_.end_finished();
+    fabric_.refresh(now);
     return whole;
   }
 
@@ -352,6 +358,8 @@ class Collector::Sources final : public DecoderListener {
         events.push_back({event.time, event.pid, event.tid, std::move(changed)});
     }
     if (auto* signal = std::get_if<Signal>(&event.what)) add_senders_command(event.pid, *signal);
+    if (auto* call = std::get_if<OutsideCall>(&event.what)) port_holders_.observe(event.pid, *call);
+    if (auto fabric = fabric_.observe(event)) events.push_back(std::move(*fabric));
     jit_.observe(captured);
     if (const auto code = captured.unread_texts.empty() ? nullptr : code_.code_of(event.pid))
       add_unread_constants(std::get<AbortTexts>(event.what), captured.unread_texts, *code, inspector_);
@@ -399,6 +407,8 @@ class Collector::Sources final : public DecoderListener {
   CodeTracker code_{inspector_};
   TransferPairing pairing_;
   SpawnedRanks spawned_ranks_;
+  PortHolders port_holders_;
+  FabricWatch fabric_;
   Features features_;
   KernelPrograms programs_;
   Uprobes uprobes_{programs_};

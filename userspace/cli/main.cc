@@ -124,6 +124,20 @@ void add_symbols(CLI::App& app, std::vector<std::string>& folders) {
       ->allow_extra_args(false);
 }
 
+void add_scripting(CLI::App& app, std::string& json_output, bool& fails_on_incident) {
+  app.add_option("--json-output", json_output, "Write the JSON report to this file as well")->type_name("FILE")->check(refuse_empty);
+  app.add_flag("--fail-on-incident", fails_on_incident, "Exit with status 3 if there is an incident");
+}
+
+void add_on_incident(CLI::App& app, CommandOptions& options) {
+  const auto set_limit = [&options](const std::string& text) {
+    options.limit = parse_duration(text).value_or(Duration{});
+    if (options.limit <= Duration{}) misused(fmt::format("--on-incident-limit: \"{}\" is not a duration such as 30s or 5m", text));
+  };
+  app.add_option("--on-incident", options.command, "Run this shell command for each incident, with the JSON report on stdin")->type_name("COMMAND");
+  app.add_option_function<std::string>("--on-incident-limit", set_limit, "Kill that command after this long (default 1 min)")->type_name("TIME");
+}
+
 CLI::App* add_export(CLI::App& app, ExportOptions& options) {
   CLI::App* command = app.add_subcommand("export", "Write recordings as one timeline for Perfetto");
   command->add_option("FILE", options.files, recordings_help)->type_name("");
@@ -176,6 +190,7 @@ CLI::App* add_snapshot(CLI::App& app, TraceOptions& trace, std::string& store) {
   command->add_flag("--all", trace.all, "Show every thread and frame");
   command->add_option("--store", store, "Without sudo, ask the agent that has this store (default /var/lib/trace-gpu)")
       ->type_name("DIR");
+  add_scripting(*command, trace.json_output, trace.fails_on_incident);
   add_last_words_switch(*command, trace.capture.last_words);
   add_without(*command, trace.capture);
   return command;
@@ -218,6 +233,8 @@ void add_trace_options(CLI::App& app, TraceOptions& trace) {
   app.add_flag("-q,--quiet", trace.quiet, "Print only incidents and errors");
   app.add_flag("--json", trace.json, "Print one JSON report at the end, in place of text");
   app.add_flag("--all", trace.all, "Show every thread, frame and register");
+  add_scripting(app, trace.json_output, trace.fails_on_incident);
+  add_on_incident(app, trace.on_incident);
   add_hang_after(app, trace.hang_after);
   add_cuda(app, trace.capture.cuda.mode);
   add_last_words_switch(app, trace.capture.last_words);
@@ -256,6 +273,7 @@ int run(std::vector<std::string> arguments) {
   report_command->add_option("--html", report.html, "Write one page with a timeline, in place of text")
       ->type_name("OUT")
       ->check(refuse_empty);
+  add_scripting(*report_command, report.json_output, report.fails_on_incident);
   add_symbols(*report_command, report.symbols);
   add_clock_error(*report_command, report.clock_error);
   CLI::App* export_command = add_export(app, to_export);
@@ -325,6 +343,7 @@ int run(std::vector<std::string> arguments) {
     use_site_knowledge(read_site_knowledge(known_failures));
     return run_snapshot(trace, list.query.store);
   }
+  if (launches && trace.fails_on_incident) misused("--fail-on-incident is not for a launched job, whose own status is passed on");
   if (launches && trace.command.empty()) misused("no command follows --");
   const int targets = static_cast<int>(launches) + static_cast<int>(!trace.pids.empty()) +
                       static_cast<int>(!trace.capture.cgroup.empty());

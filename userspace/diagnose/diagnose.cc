@@ -3,6 +3,7 @@
 #include "diagnose/abort_evidence.h"
 #include "diagnose/circumstances.h"
 #include "diagnose/exception_evidence.h"
+#include "diagnose/outside_evidence.h"
 #include "diagnose/rule_list.h"
 #include "diagnose/signature.h"
 #include "phrases/threads.h"
@@ -10,9 +11,20 @@
 namespace tracegpu {
 namespace {
 
-template <auto Rule, IncidentKind... Kinds>
+template <auto Rule, Blame UsualBlame, IncidentKind... Kinds>
 Verdict ask_if_it_applies(const Case& it) {
-  return (it.incident.is<Kinds>() || ...) ? Rule(it) : std::nullopt;
+  Verdict verdict = (it.incident.is<Kinds>() || ...) ? Rule(it) : std::nullopt;
+  if (verdict && !verdict->symptom && verdict->blame == Blame::unknown) verdict->blame = UsualBlame;
+  return verdict;
+}
+
+// A wrong `host` drains a good machine, and a wrong `retry` burns a night, so a guess gives neither.
+void pass_judgement(Incident& incident) {
+  const Finding* best = incident.findings.empty() ? nullptr : incident.findings.data();
+  const bool is_sure = best != nullptr && best->confidence != Confidence::possible;
+  incident.blame = is_sure ? best->blame : Blame::unknown;
+  incident.action =
+      incident.blame != Blame::unknown ? best->action.value_or(usual_action(incident.blame)) : Action::unknown;
 }
 
 // A cause leads a symptom, and a guess leads nothing, unless its rule says that it tells more than a symptom does.
@@ -42,7 +54,7 @@ void say_where(const Case& it, Finding& best) {
 }
 
 std::vector<Finding> findings_for(const Case& it) {
-#define TRACE_GPU_ADDRESS(name, ...) &ask_if_it_applies<rules::name, __VA_ARGS__>,
+#define TRACE_GPU_ADDRESS(name, blame, ...) &ask_if_it_applies<rules::name, Blame::blame, __VA_ARGS__>,
   constexpr Verdict (*all_rules[])(const Case&) = {TRACE_GPU_RULES(TRACE_GPU_ADDRESS)};
   std::vector<Finding> findings;
   for (const auto rule : all_rules) {
@@ -66,12 +78,15 @@ void diagnose(const Timeline& timeline, Incident& incident) {
   if (!incident.findings.empty() && incident.is<Crash>() && !it.ended_from_outside())
     say_where(it, incident.findings[0]);
   incident.circumstances = circumstances_of(it);
+  std::ranges::move(outside_circumstances(it), std::back_inserter(incident.circumstances));
+  // What ran the failing code, or went wrong just before, may be the reason, and a log shows only the best finding.
+  Finding* best = incident.findings.empty() ? nullptr : incident.findings.data();
+  if (best != nullptr && (best->symptom || best->confidence != Confidence::observed || !incident.is<Crash>()))
+    std::ranges::copy(incident.circumstances, std::back_inserter(best->evidence));
   if (it.origin) incident.circumstances.insert(incident.circumstances.begin(), describe(*it.origin));
-  // What went wrong just before an exception or an exit is often the reason for it.
-  const bool may_explain = (incident.is<Exception>() || incident.is<FailedExit>()) && !incident.findings.empty();
   for (std::string& sentence : earlier_troubles(it)) {
-    if (may_explain) {
-      incident.findings[0].evidence.emplace_back(std::move(sentence));
+    if (best != nullptr && (incident.is<Exception>() || incident.is<FailedExit>())) {
+      best->evidence.emplace_back(std::move(sentence));
     } else {
       incident.circumstances.push_back(std::move(sentence));
     }
@@ -83,6 +98,7 @@ void diagnose(const Timeline& timeline, Incident& incident) {
     if (!incident.findings.empty()) incident.findings[0].evidence.emplace_back(sentence);
   }
   incident.signature = signature_of(it);
+  pass_judgement(incident);
 }
 
 std::vector<Incident> incidents_in(const Timeline& timeline) {

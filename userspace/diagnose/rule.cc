@@ -1,5 +1,6 @@
 #include "diagnose/rule.h"
 
+#include "incidents/outside_calls.h"
 #include "timeline/signals.h"
 
 namespace tracegpu {
@@ -9,7 +10,9 @@ Case::Case(const Timeline& of_timeline, const Incident& of_incident) : IncidentV
   if (fault != nullptr && (fault->signal == SIGSEGV || fault->signal == SIGBUS)) address = fault->address;
   if (!threads.empty() && threads[0].crashed && threads[0].stack != nullptr) frames = threads[0].stack->frames;
   origin = origin_of_address(*this);
-  if (!ended_from_outside()) known = find_known_failure(*this, aborted());
+  if (ended_from_outside()) return;
+  known = find_known_failure(*this, aborted());
+  failed_call = call_that_failed(incident);
 }
 
 bool Case::aborted() const {

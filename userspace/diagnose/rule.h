@@ -26,6 +26,8 @@ struct Case : IncidentView {
   std::vector<Frame> frames;        // the crashed thread's
   std::optional<KnownMatch> known;  // the row of the known failures that fits
 
+  const OutsideCall* failed_call = nullptr;  // the one that the incident reports
+
   std::optional<AddressOrigin> origin;  // of the address, if the instruction shows it
 
   // Whether it is an abort of the process's own, as after a failed check.

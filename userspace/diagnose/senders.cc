@@ -21,10 +21,11 @@ std::optional<Account> kernels_motive(const SignalStep& first) {
   if (signal.number == SIGQUIT && by_kernel)
     return Account{"Ctrl-\\ was typed at its terminal, which sent SIGQUIT", "nothing, if that was meant."};
   if (signal.number == SIGXCPU && by_kernel)
-    return Account{"it reached its limit on CPU time, and the kernel sent SIGXCPU", "raise the limit (ulimit -t)."};
+    return Account{"it reached its limit on CPU time, and the kernel sent SIGXCPU", "raise the limit (ulimit -t).",
+                   Confidence::observed, false, Blame::limit};
   if (signal.number == SIGXFSZ && at_own_call) {
     return Account{"it wrote past its limit on the size of a file, and the kernel sent SIGXFSZ",
-                   "raise the limit (ulimit -f), or write smaller files."};
+                   "raise the limit (ulimit -f), or write smaller files.", Confidence::observed, false, Blame::limit};
   }
   if (signal.number == SIGPIPE && at_own_call) {
     return Account{"it wrote to a pipe or a socket whose reader had gone, and the kernel sent SIGPIPE",
@@ -32,7 +33,8 @@ std::optional<Account> kernels_motive(const SignalStep& first) {
   }
   if (signal.number == SIGALRM && !plays(*first.receiver, Role::timer) && sender_of(signal) == nullptr)
     return Account{"a timer ran out and sent SIGALRM, for which it had no handler",
-                   "find who calls alarm or setitimer."};
+                   "cancel the timer when its work is done, or handle the signal.", Confidence::observed, false,
+                   Blame::job};
   return std::nullopt;
 }
 
@@ -45,7 +47,10 @@ std::optional<Account> motive_for(const Case& it, const std::vector<SignalStep>&
     return Account{fmt::format("it ran past the time limit of timeout {}, which sent {}", first.receiver->pid(),
                                signal_name(chain[chain.size() - 2].signal->number)),
                    "if it was only slow, raise the limit. If it was stuck, its stacks show where.",
-                   Confidence::observed, true};
+                   Confidence::observed,
+                   true,
+                   Blame::limit,
+                   Action::unknown};
   }
   if (auto account = kernels_motive(first)) return account;
   const Actor* sender = sender_of(*first.signal);
@@ -54,18 +59,25 @@ std::optional<Account> motive_for(const Case& it, const std::vector<SignalStep>&
   const Roles roles = roles_of(Described::program, sender->name);
   if (roles.has(Role::memory_monitor)) {
     return Account{fmt::format("the memory monitor {} sent {}, because the host was short of memory", who, signal),
-                   "use less memory, or see that monitor's log and its thresholds.", Confidence::likely};
+                   "use less memory, or see that monitor's log and its thresholds.", Confidence::likely, false,
+                   Blame::limit};
   }
   if (roles.has(Role::scheduler)) {
     return Account{fmt::format("the scheduler, {}, sent {}", who, signal),
                    "ask the scheduler why (sacct -j): a time limit, a preemption, scancel, or a task that failed on "
                    "another node.",
-                   Confidence::observed, true};
+                   Confidence::observed,
+                   true,
+                   Blame::scheduler,
+                   Action::unknown};
   }
   if (roles.has(Role::container_runtime)) {
     return Account{fmt::format("the container runtime, {}, sent {}", who, signal),
                    "see kubectl describe pod or docker events: an eviction, a failed probe, or a deletion.",
-                   Confidence::observed, true};
+                   Confidence::observed,
+                   true,
+                   Blame::scheduler,
+                   Action::unknown};
   }
   const bool is_traced = it.timeline.process(sender->pid, first.signal->time) != nullptr;
   if (first.signal->number == SIGHUP && !is_traced && (roles.has(Role::shell) || roles.has(Role::login))) {

@@ -11,6 +11,8 @@ struct Account {
   std::string advice;
   Confidence confidence = Confidence::observed;
   bool symptom = false;
+  Blame blame = Blame::unknown;
+  std::optional<Action> action;
 };
 
 // Why the first signal of a chain was sent, where that signal or its sender shows it.

@@ -9,6 +9,7 @@
 #include "capture/collector.h"
 #include "incidents/job/ranks.h"
 #include "knowledge/knowledge.h"
+#include "examine/incident_command.h"
 
 namespace tracegpu {
 
@@ -24,6 +25,9 @@ struct TraceOptions {
   bool snapshot = false;  // the whole trace is a few looks, spread over `duration`
   std::string job;        // whose processes a snapshot is of
   std::uint64_t window_size = 48 << 20;
+  CommandOptions on_incident;
+  std::string json_output;
+  bool fails_on_incident = false;
   bool verbose = false;
   bool quiet = false;
   bool json = false;
@@ -38,6 +42,8 @@ struct ReportOptions {
   bool json = false;
   bool all = false;
   std::string html;
+  std::string json_output;
+  bool fails_on_incident = false;
   std::vector<std::string> symbols;  // folders of debug files
   Duration clock_error = default_clock_error;
 };

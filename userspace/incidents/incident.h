@@ -71,14 +71,17 @@ struct Incident {
   const Thread* thread = nullptr;  // the one that failed; null for a kill, or if the capture was lost
   What what;
   std::vector<Consequence> consequences;
-  std::vector<Finding> findings;  // best first; this and the signature are filled in by the diagnosis
+  std::vector<Finding> findings;  // best first; this and the next four are filled in by the diagnosis
   std::string signature;
+  Blame blame = Blame::unknown;
+  Action action = Action::unknown;
   std::vector<std::string> circumstances;  // what the diagnosis saw, whether or not a rule made anything of it
   const Process* survivor = nullptr;       // it went on to end well
-  // `join_hosts` sets these two. A root is no mere reflection of a failure elsewhere, which one host cannot always
+  // `join_hosts` sets these three. A root is no mere reflection of a failure elsewhere, which one host cannot always
   // tell.
   std::optional<bool> root = true;
   std::optional<EarlyLeaver> left_early;
+  std::shared_ptr<const std::vector<const Timeline*>> hosts;  // all that were joined, its own among them; or null
 
   template <IncidentKind Kind>
   bool is() const {

@@ -5,6 +5,7 @@
 
 #include "base/bytes.h"
 #include "base/text.h"
+#include "incidents/endings/complaint.h"
 #include "timeline/raw_stack.h"
 
 namespace tracegpu {
@@ -26,6 +27,19 @@ const LibraryLoad* load_of(const Process& process, const Mapping& code) {
   const auto found = std::find_if(loads.rbegin(), loads.rend(),
                                   [&](const LibraryLoad& load) { return load.code.contains(code.range.start); });
   return found == loads.rend() ? nullptr : &*found;
+}
+
+// The words that stand where `pattern` has its stars. Empty if it does not match.
+std::vector<std::string_view> words_at_stars(std::string_view text, std::string_view pattern) {
+  std::vector<std::string_view> words;
+  const std::vector<std::string_view> literals = split(pattern.substr(1), '*');
+  for (const std::string_view literal : literals) {
+    const std::size_t at = text.find(literal);
+    if (at == std::string_view::npos) return {};
+    words.push_back(text.substr(0, at).substr(text.substr(0, at).find_last_of(" \n") + 1));
+    text.remove_prefix(at + literal.size());
+  }
+  return words;
 }
 
 // Stacks are chosen before any is unwound, so every word on the failing one that points into code is taken for a frame.
@@ -75,9 +89,39 @@ const Frame* loading_line(const Stack& stack) {
   return import;
 }
 
+std::optional<VersionClash> version_clash_of(const Incident& incident) {
+  // The dynamic linker's three messages. Each gives the library, the version and the file that needs it.
+  struct Form {
+    std::string_view pattern;
+    std::size_t library, version, wanter;
+  };
+  constexpr Form forms[] = {{"*: version `*' not found (required by *)", 0, 1, 2},
+                            {"*: symbol *, version * not defined in file * with", 3, 2, 0},
+                            {"*: undefined symbol: *, version *\n", 2, 1, 0}};
+  const std::string words = words_of(incident) + "\n";
+  const Process& process = *incident.process;
+  for (const Form& form : forms) {
+    const std::vector<std::string_view> parts = words_at_stars(words, form.pattern);
+    if (parts.empty()) continue;
+    const std::string_view name = base_name(parts[form.library]);
+    const auto& mappings = process.memory.content().mappings;
+    const auto loaded = std::ranges::find_if(mappings, [&](const auto& each) {
+      return is_code(each.second) && name.find(".so") != std::string::npos &&
+             base_name(each.second.path).starts_with(name);
+    });
+    if (loaded == mappings.end()) continue;
+    VersionClash clash{&loaded->second, load_of(process, loaded->second), std::string(parts[form.version]),
+                       std::string(parts[form.wanter])};
+    return clash;
+  }
+  return std::nullopt;
+}
+
 std::vector<StackRef> load_stacks(const Incident& incident) {
   const Process& process = *incident.process;
   std::vector<StackRef> stacks;
+  if (const auto clash = version_clash_of(incident); clash && clash->load != nullptr)
+    stacks.push_back(clash->load->stack);
   if (incident.fault() == nullptr || process.memory.content().loads.empty()) return stacks;
   const std::set<std::string_view> modules = modules_on(process, incident.fault()->snapshot);
   std::set<std::string_view> runtimes;

@@ -20,6 +20,15 @@ std::vector<std::string> copies_of(const Process& process, std::string_view modu
 // The Python line that loaded a library: the user's own if the stack reaches it, and otherwise the import. May be null.
 const Frame* loading_line(const Stack& stack);
 
+// By its own words, the process failed because `wanter` needs `version` from a library that lacks it.
+struct VersionClash {
+  const Mapping* loaded = nullptr;
+  const LibraryLoad* load = nullptr;  // null if it was not seen
+  std::string version;
+  std::string wanter;
+};
+std::optional<VersionClash> version_clash_of(const Incident& incident);
+
 // The stacks of the loads of the libraries that the failing thread may have been in, and of their other copies.
 std::vector<StackRef> load_stacks(const Incident& incident);
 

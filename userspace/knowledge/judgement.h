@@ -3,6 +3,7 @@
 
 #include <array>
 #include <string_view>
+#include <optional>
 
 namespace tracegpu {
 
@@ -26,6 +27,9 @@ constexpr std::string_view confidence_name(Confidence value) {
 }
 constexpr std::string_view blame_name(Blame value) { return blame_names[static_cast<std::size_t>(value)]; }
 constexpr std::string_view action_name(Action value) { return action_names[static_cast<std::size_t>(value)]; }
+
+// Whether an incident is no mere reflection of a failure elsewhere.
+constexpr std::string_view root_name(std::optional<bool> root) { return !root ? "unknown" : *root ? "true" : "false"; }
 
 // What a failure calls for unless its finding says otherwise.
 constexpr Action usual_action(Blame blame) {

@@ -31,6 +31,10 @@ constexpr std::pair<const char*, const char*> built_in_tables[] = {
         "messages.toml",
 #include "messages.inc"
     },
+    {
+        "outside.toml",
+#include "outside.inc"
+    },
 };
 
 Knowledge with_built_in_rows(Knowledge all) {

@@ -36,7 +36,9 @@ constexpr RoleTable role_tables[] = {{"python", Described::frame, "function file
                                      {"library", Described::library, "module", "/"},
                                      {"thread", Described::thread, "thread", ""},
                                      {"kernel", Described::kernel, "function", "/ "},
-                                     {"path", Described::path, "path", ""}};
+                                     {"path", Described::path, "path", ""},
+                                     {"filesystem", Described::filesystem, "type", "/ "},
+                                     {"counter", Described::counter, "counter", "/ "}};
 
 std::map<std::string, Role> roles_for(Described described) {
   std::map<std::string, Role> roles;
@@ -68,7 +70,7 @@ class TableReader {
         refuse(key.source(),
                fmt::format("unexpected \"{}\": each row starts with [[failure]], [[ranks]], [[python]], "
                            "[[native]], [[program]], [[message]], [[operation]], [[library]], [[thread]], "
-                           "[[kernel]] or [[path]]",
+                           "[[kernel]], [[path]], [[filesystem]] or [[counter]]",
                            key.str()));
       for (const toml::node& row : *node.as_array()) {
         if (key == "failure") known.failures.push_back(read_failure(*row.as_table()));

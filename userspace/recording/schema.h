@@ -8,6 +8,7 @@
 #include "recording/shapes/failures.h"
 #include "recording/shapes/looks.h"
 #include "recording/shapes/memory.h"
+#include "recording/shapes/outside.h"
 #include "recording/shapes/processes.h"
 #include "recording/shapes/stacks.h"
 #include "recording/shapes/trace.h"
@@ -65,6 +66,8 @@ TG_EVENT(AbortTexts, "abort-texts");
 TG_EVENT(Limits, "limits");
 TG_EVENT(ExceptionSeen, "exception");
 TG_EVENT(RankSet, "rank");
+TG_EVENT(OutsideCall, "call");
+TG_EVENT(FabricState, "fabric");
 
 template <class... What>
 constexpr std::array<std::string_view, sizeof...(What)> names_of(const std::variant<What...>* /*events*/) {

@@ -160,6 +160,14 @@ void EventApplier::operator()(const RankSet& set) {
 
 void EventApplier::operator()(const ExceptionSeen& seen) { remember_exception(process().exceptions, seen); }
 
+void EventApplier::operator()(const OutsideCall& call) {
+  if (Process* owner = living(event_.pid)) remember_call(owner->calls, call);
+}
+
+void EventApplier::operator()(const FabricState& fabric) {
+  if (Process* owner = living(event_.pid)) owner->fabric = fabric;
+}
+
 void EventApplier::operator()(const MemoryCleared& /*cleared*/) {
   process().interpreter.reset();
   process().memory = {};

@@ -30,6 +30,8 @@ class EventApplier {
   void operator()(const Limits& limits);
   void operator()(const ExceptionSeen& seen);
   void operator()(const RankSet& set);
+  void operator()(const OutsideCall& call);
+  void operator()(const FabricState& fabric);
   void operator()(const Fault& fault);
   void operator()(const FaultMapping& found);
   void operator()(const ThreadSeen& seen);

@@ -125,12 +125,13 @@ struct TraceEnded {
 
 // The event's pid and tid are those of the thread that it happened to.
 struct Event {
-  using What = std::variant<Forked, ProcessFound, ThreadStarted, Executed, MemoryCleared, Renamed, ThreadExited,
-                            ProcessExited, Mapping, Unmapped, ForkAdvised, Signal, SignalTaken, OomKill, Fault,
-                            FaultMapping, ThreadSeen, Looked, MovedAgain, StackUnwound, Lost, Checkpoint, ProcessKnown,
-                            TraceEnded, DescriptorsSent, DescriptorsReceived, DescriptorTable, CudaRecorder, CudaCall,
-                            CudaThreadSeen, CudaBacklog, NcclRecorder, NcclCommunicator, GpuXid, Interpreter,
-                            CodeChanged, AbortTexts, Limits, LibraryLoad, ExceptionSeen, RankSet>;
+  using What =
+      std::variant<Forked, ProcessFound, ThreadStarted, Executed, MemoryCleared, Renamed, ThreadExited, ProcessExited,
+                   Mapping, Unmapped, ForkAdvised, Signal, SignalTaken, OomKill, Fault, FaultMapping, ThreadSeen,
+                   Looked, MovedAgain, StackUnwound, Lost, Checkpoint, ProcessKnown, TraceEnded, DescriptorsSent,
+                   DescriptorsReceived, DescriptorTable, CudaRecorder, CudaCall, CudaThreadSeen, CudaBacklog,
+                   NcclRecorder, NcclCommunicator, GpuXid, Interpreter, CodeChanged, AbortTexts, Limits, LibraryLoad,
+                   ExceptionSeen, RankSet, OutsideCall, FabricState>;
   Time time;
   Pid pid{};
   Tid tid{};

@@ -92,6 +92,7 @@ struct ThreadLook {
   Wait wait;
   std::optional<Time> asleep_since;       // it has not been on a CPU since then
   std::vector<std::string> kernel_stack;  // innermost first, in an uninterruptible wait or the opening of a file
+  std::optional<Mount> mount;             // of the file that such a wait is on
   std::vector<Reading> readings;          // oldest first; the last is of the look that the rest describes
 
   std::string python_name;
@@ -116,6 +117,9 @@ struct SocketState {
   std::uint64_t unsent = 0;
   std::uint64_t traffic = 0;  // the bytes that have passed, both ways
   std::optional<Time> last_received;
+  std::uint32_t backoff = 0;  // how many times in a row its oldest data has been sent again, with no answer
+  std::string interface;      // that has its local address
+  bool link_down = false;     // that interface is down, or has no carrier
 };
 
 // A descriptor that a thread waits on, or through which its process could end another's wait.

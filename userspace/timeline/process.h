@@ -11,6 +11,7 @@
 #include "timeline/address_space.h"
 #include "timeline/cuda/state.h"
 #include "timeline/limits.h"
+#include "timeline/outside.h"
 #include "timeline/python/exception.h"
 #include "timeline/stack.h"
 #include "timeline/transfer.h"
@@ -277,6 +278,8 @@ struct Process {
   std::vector<AbortTexts> abort_texts;    // of its latest aborts, oldest first
   std::optional<Limits> limits;           // as it died
   std::vector<ExceptionSeen> exceptions;  // the latest, oldest first
+  std::vector<OutsideCall> calls;         // the latest, oldest first
+  std::optional<FabricState> fabric;      // at its last failure or look
   std::optional<OomKill> oom_kill;
   std::optional<Exit> exit;
   CudaState cuda;

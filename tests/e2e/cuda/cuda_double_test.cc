@@ -148,8 +148,10 @@ TEST_F(Uprobes, HungJobShowsItsCallAndSurvivesTheDetach) {
   job.wait_for("set up");
   const auto tracer = attach(job);
   job.type("x");
-  wait_until("it hangs",
-             [&] { return read_file("/proc/" + std::to_string(job.pid()) + "/syscall")->starts_with("34 "); });
+  const auto cpu_ns = [&] {
+    return std::stoll(read_file("/proc/" + std::to_string(job.pid()) + "/schedstat").value());
+  };
+  wait_until("it spins", [&, before = cpu_ns()] { return cpu_ns() > before + 200'000'000; });
   tracer->signal(SIGINT);
   const Traced traced = finish(*tracer);
   EXPECT_THAT(traced.out, says("inside cuStreamSynchronize"));

@@ -102,7 +102,7 @@ void EndToEnd::SetUp() {
 void EndToEnd::TearDown() {
   if (const char* kept = getenv("TRACE_GPU_KEEP")) {
     const testing::TestInfo& test = *testing::UnitTest::GetInstance()->current_test_info();
-    const std::string script = R"(mkdir -p "$0" && cp ./*.tgpu "$0")";
+    const std::string script = R"(mkdir -p "$0" && find . -maxdepth 1 -type f -name "*.tgpu" -exec cp -t "$0" {} +)";
     run({"sh", "-c", script, fs::path(kept) / test.test_suite_name() / test.name()});
   }
   fs::current_path("/");

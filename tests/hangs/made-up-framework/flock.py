@@ -1,7 +1,7 @@
 """A framework that does not exist. Its one collective never ends."""
 
-import threading
+import select
 
 
 def gather():
-    threading.Event().wait()
+    select.select([], [], [])

@@ -23,9 +23,10 @@ IncidentKeeper::IncidentKeeper(const AgentSettings& settings, Header header, Sto
     : store_(store),
       metrics_(metrics),
       ledger_(ledger),
+      command_(settings.on_incident.command.empty() ? nullptr : std::make_unique<IncidentCommand>(settings.on_incident, User{})),
       examiner_(
           std::move(header), settings, store, std::move(unwind),
-          [this](const Occurrence& occurrence, std::string_view recording) { return keep(occurrence, recording); }),
+          [this](const Occurrence& occurrence, std::string_view recording) { return keep(occurrence, recording); }, command_.get()),
       log_(STDOUT_FILENO),
       complaints_(STDERR_FILENO),
       most_waiting_bytes_(std::max<std::size_t>(2 * settings.window_size, 16 << 20)) {
@@ -61,6 +62,7 @@ void IncidentKeeper::post(DueJob job) {
 void IncidentKeeper::hurry(Time examine_until, Time count_until) {
   examine_until_ = examine_until;
   count_until_ = count_until;
+  if (command_) command_->end_by(count_until);
 }
 
 void IncidentKeeper::lose_job(std::uint32_t owner, Time noticed) {
@@ -135,6 +137,7 @@ void IncidentKeeper::commit() {
     occurrence.file = outcome.path;
     if (!outcome.error.empty()) error = outcome.error;
     metrics_.count_incident(occurrence);
+    if (command_ && !occurrence.command_ran) metrics_.count_loss("on-incident");
     ledger_.note_incident(occurrence);
     if (!log_.write(log_line(occurrence, outcome.count, outcome.error.empty() ? commit_error : outcome.error)))
       metrics_.count_loss("log-lines");

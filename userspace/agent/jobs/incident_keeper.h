@@ -41,6 +41,7 @@ class IncidentKeeper {
   Store& store_;
   Metrics& metrics_;
   JobLedger& ledger_;
+  const std::unique_ptr<IncidentCommand> command_;  // null if there is none
   JobExaminer examiner_;
   LogStream log_;
   LogStream complaints_;

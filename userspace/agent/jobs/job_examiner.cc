@@ -50,12 +50,12 @@ std::vector<StackUnwound> unwind_innermost_frames(const std::vector<StackRef>& s
 
 }  // namespace
 
-JobExaminer::JobExaminer(Header header, const AgentSettings& settings, const Store& store, Unwind unwind, Keep keep)
+JobExaminer::JobExaminer(Header header, const AgentSettings& settings, const Store& store, Unwind unwind, Keep keep, IncidentCommand* command)
     : header_(std::move(header)),
       settings_(settings),
       store_(store),
       unwind_(std::move(unwind)),
-      keep_(std::move(keep)) {}
+      keep_(std::move(keep)), command_(command) {}
 
 Header JobExaminer::header_for(const DueJob& job) const {
   // The clocks are compared anew: the wall clock may have been set many times since the agent started.
@@ -98,15 +98,20 @@ Occurrence JobExaminer::describe(const Timeline& timeline, const Incident& incid
 
 bool JobExaminer::count_as_repeat(const Timeline& timeline, const Suspect& suspect, bool hurry) {
   const auto known = verdicts_.find(suspect.fingerprint);
-  if (known == verdicts_.end()) return false;
+  // The command is given a whole report, so while it keeps up, a repeat is unwound too.
+  if (known == verdicts_.end() || (!hurry && command_ != nullptr && command_->has_room())) return false;
   const Verdict& verdict = known->second;
   Occurrence occurrence = describe(timeline, suspect.incident, suspect.fingerprint.first);
-  occurrence.signature = verdict.signature;
-  const bool may_try = Clock::now() >= verdict.next_try || occurrence.job() != verdict.job;
+  const Occurrence& first = verdict.first;
+ occurrence.signature = first.signature;
+  const bool may_try = Clock::now() >= verdict.next_try || occurrence.job() != first.job();
   if (!hurry && may_try && store_.wants_sample(occurrence)) return false;
-  if (occurrence.finding != verdict.finding) occurrence.summary.clear();
-  occurrence.finding = verdict.finding;
-  occurrence.confidence = verdict.confidence;
+  if (occurrence.finding != first.finding) {
+    occurrence.summary.clear();
+    std::tie(occurrence.blame, occurrence.action) = std::tie(first.blame, first.action);
+  }
+  occurrence.finding = first.finding;
+  occurrence.confidence = first.confidence;
   keep_(occurrence, {});
   return true;
 }
@@ -139,12 +144,13 @@ void JobExaminer::analyze(Examination& examination, const DueJob& job, const std
       job.reported->incidents.insert(incident->id());
     }
     diagnose(timeline, *incident);
-    const Occurrence occurrence = describe(timeline, *incident, job.owner);
+    Occurrence occurrence = describe(timeline, *incident, job.owner);
+ occurrence.command_ran = command_ != nullptr && command_->post(timeline, *incident);
     const bool wanted = store_.wants_sample(occurrence);
     const bool saved = keep_(occurrence, wanted ? examination.recording_of(*incident, incidents) : std::string());
     if (!payers.contains(&budget_of(suspect))) continue;
     verdicts_.insert_or_assign(
-        suspect.fingerprint, Verdict{occurrence.signature, occurrence.finding, occurrence.confidence, occurrence.job(),
+        suspect.fingerprint, Verdict{occurrence,
                                      wanted && !saved ? Clock::now() + retry_interval : Time{}});
   }
   for (Budget* budget : payers) budget->spend(Clock::now() - began, began);

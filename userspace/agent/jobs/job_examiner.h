@@ -18,7 +18,7 @@ class JobExaminer {
   // `recording` is empty for an incident that is only to be counted. Returns whether a recording was saved.
   using Keep = std::function<bool(const Occurrence& occurrence, std::string_view recording)>;
 
-  JobExaminer(Header header, const AgentSettings& settings, const Store& store, Unwind unwind, Keep keep);
+  JobExaminer(Header header, const AgentSettings& settings, const Store& store, Unwind unwind, Keep keep, IncidentCommand* command = nullptr);
 
   // A job that is being examined. One with many incidents takes several steps, so that others can go in between.
   struct Progress {
@@ -35,11 +35,8 @@ class JobExaminer {
 
  private:
   struct Verdict {
-    std::string signature;
-    std::string finding;
-    std::string confidence;
-    JobNames job;   // of the incident that it was reached on
-    Time next_try;  // at a recording for that job
+    Occurrence first;  // on which it was reached
+    Time next_try;     // at a recording for that one's job
   };
 
   struct Suspect {
@@ -59,6 +56,7 @@ class JobExaminer {
   const Store& store_;
   const Unwind unwind_;
   const Keep keep_;
+  IncidentCommand* const command_;  // null if there is none
   std::map<std::pair<std::uint32_t, std::size_t>, Verdict> verdicts_;          // by owner and fingerprint
   std::map<std::pair<std::uint32_t, std::string>, Budget> unwinding_budgets_;  // by owner and program
   std::map<std::uint32_t, std::string> user_names_;

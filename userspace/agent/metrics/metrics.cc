@@ -103,7 +103,7 @@ Metrics::Metrics(const Header& header, const StoreLimits& limits) {
     series(Name::dropped, label("reason", drop_name(drop)));
   for (const char* source :
        {"event-ring", "failure-ring", "untraced-processes", "mapping-ring", "skipped-hooks", repeated_signals,
-        lost_cuda_calls, "full-maps", "incident-queue", "unexamined", "log-lines"})
+        lost_cuda_calls, "full-maps", "incident-queue", "unexamined", "log-lines", "on-incident"})
     series(Name::lost, label("source", source));
 }
 
@@ -143,9 +143,9 @@ void Metrics::count_incident(const Occurrence& occurrence) {
   // A guess is not charted as a cause.
   const bool explained = !occurrence.finding.empty() && occurrence.confidence != confidence_name(Confidence::possible);
   const std::lock_guard lock(mutex_);
-  series(Name::incidents, fmt::format("{},{},{}", label("kind", occurrence.kind),
+  series(Name::incidents, fmt::format("{},{},{},{},{},{}", label("kind", occurrence.kind),
                                       label("signal", occurrence.signal.empty() ? "none" : occurrence.signal),
-                                      label("finding", explained ? occurrence.finding : "unknown")))++;
+                                      label("finding", explained ? occurrence.finding : "unknown"), label("blame", occurrence.blame), label("action", occurrence.action), label("root", root_name(occurrence.root))))++;
 }
 
 void Metrics::count_loss(std::string_view source, std::uint64_t count) {

@@ -68,6 +68,7 @@ const Occurrence* Index::newest_recorded() const {
 void Index::add(Occurrence occurrence) {
   occurrence.summary = shortened(occurrence.summary, longest_summary);
   group_.first = group_.count++ == 0 ? occurrence.time : std::min(group_.first, occurrence.time);
+  occurrence.ordinal = group_.count;
   tally(occurrence, 1);
   const auto place = std::ranges::upper_bound(group_.recent, occurrence.time, {}, &Occurrence::time);
   group_.recent.insert(place, std::move(occurrence));

@@ -17,6 +17,8 @@ void each_text(auto& o, auto visit) {
   visit("finding", o.finding);
   visit("confidence", o.confidence);
   visit("summary", o.summary);
+  visit("blame", o.blame);
+  visit("action", o.action);
   visit("signature", o.signature);
   visit("user", o.user);
   visit("container", o.labels.container);
@@ -37,6 +39,8 @@ Json to_json(const Occurrence& occurrence) {
   Json json{{"time", seconds(occurrence.time)}, {"pid", occurrence.pid}};
   each_text(occurrence,
             [&](const char* key, const std::string& text) { json[key] = text.empty() ? Json() : Json(text); });
+  json["root"] = occurrence.root ? Json(*occurrence.root) : Json();
+  if (occurrence.ordinal != 0) json["ordinal"] = occurrence.ordinal;
   json["uid"] = occurrence.uid;
   json["rank"] = occurrence.rank ? Json(*occurrence.rank) : Json();
   return json;
@@ -48,6 +52,8 @@ Occurrence occurrence_in(const Json& json) {
     if (const auto found = json.find(key); found != json.end() && !found->is_null()) text = *found;
   });
   if (!json.at("rank").is_null()) occurrence.rank = json.at("rank").get<int>();
+  if (const Json root = json.value("root", Json()); !root.is_null()) occurrence.root = root.get<bool>();
+  occurrence.ordinal = json.value("ordinal", occurrence.ordinal);
   return occurrence;
 }
 
@@ -102,7 +108,7 @@ std::string log_line(const Occurrence& occurrence, std::uint64_t count, const st
 
 std::string list_json(const std::vector<Group>& groups, std::string_view job_state) {
   Json list = Json::array();
-  for (const Group& group : groups) list.push_back(to_json(group));
+  for (const Group& group : groups) list.emplace_back(to_json(group))["count_may_be_higher"] = group.may_have_more;
   return text_of({{"format", index_format},
                   {"job_state", job_state.empty() ? Json() : Json(job_state)},
                   {"groups", std::move(list)}},

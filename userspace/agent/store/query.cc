@@ -29,6 +29,15 @@ bool matches(const Occurrence& occurrence, const Query& query) {
          occurrence.time >= query.since.value_or(occurrence.time);
 }
 
+// An index remembers only some occurrences, but each knows its place in the count.
+void count_from(WallTime since, Group& group) {
+  const auto first = std::ranges::lower_bound(group.recent, since, {}, &Occurrence::time);
+  if (group.first >= since || first == group.recent.end()) return;
+  const auto remembered = static_cast<std::uint64_t>(group.recent.end() - first);
+  group.may_have_more = group.count > group.recent.size() && (first == group.recent.begin() || first[-1].ordinal + 1 != first->ordinal);
+  group.count = first->ordinal != 0 ? std::max(group.count - std::min(group.count, first->ordinal - 1), remembered) : remembered;
+}
+
 }  // namespace
 
 Matches search_store(const Query& query) {
@@ -51,6 +60,7 @@ Matches search_store(const Query& query) {
     }
     std::vector<std::string> unreadable;
     for (Group& group : shelf.groups(unreadable)) {
+      if (query.since) count_from(*query.since, group);
       std::erase_if(group.recent, [&](const Occurrence& occurrence) { return !matches(occurrence, query); });
       for (Occurrence& occurrence : group.recent) {
         if (!occurrence.file.empty()) occurrence.file.insert(0, folder);

@@ -116,6 +116,12 @@ void Decoder::decode(std::string_view record) {
       add(header, exceptions_.complete(as<tg_occasion>(record), memory));
       return;
     }
+    case TG_CALL: {
+      RawStack memory{.memory = take_pages(header)};
+      python_.complete(header, memory);
+      if (auto call = calls_.decode(as<tg_call>(record), memory)) add(header, std::move(*call));
+      return;
+    }
     case TG_RANK_SET:
       if (const int rank = parse_integer<int>(text_in(as<tg_rank_set>(record).value)).value_or(-1); rank >= 0)
         add(header, RankSet{rank});

@@ -11,6 +11,7 @@
 #include "capture/captured.h"
 #include "capture/descriptors/decoder.h"
 #include "capture/last_words/decoder.h"
+#include "capture/outside/decoder.h"
 #include "capture/python/decoder.h"
 #include "capture/python/exception_decoder.h"
 
@@ -58,6 +59,7 @@ class Decoder {
   PythonDecoder python_;
   ExceptionDecoder exceptions_;
   LastWordsDecoder last_words_;
+  CallDecoder calls_;
   std::map<std::pair<std::uint64_t, std::uint32_t>, std::vector<MemoryCopy>> pages_;  // by time and tid
   std::shared_ptr<RawStack> unclaimed_stack_;                                         // goes to the next event
   std::uint64_t stacks_made_ = 0;

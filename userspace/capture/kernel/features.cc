@@ -34,7 +34,8 @@ bool loads_fentry(int function) {
 
 std::vector<std::string> feature_names() {
   return {"fentry",       "mmap-lock",    "exit-memory",   "find-vma",     "mapping-records", "socket-tracepoints",
-          "socket-fexit", "uprobe-multi", "return-probes", "direct-reads", "map-allocator",   "pidfd-getfd"};
+          "socket-fexit", "uprobe-multi", "return-probes", "direct-reads", "map-allocator",   "pidfd-getfd",
+          "call-fexit"};
 }
 
 bool Features::has_privileges() {
@@ -81,6 +82,7 @@ Features Features::probe(const std::vector<std::string>& without) {
   // Before this type came, in 5.10.28, detaching fexit from a function that was asleep could crash the kernel.
   features.set(Feature::socket_fexit,
                kernel.structure("bpf_tramp_image") >= 0 && kernel.function("unix_stream_recvmsg") >= 0);
+  features.set(Feature::call_fexit, features.has(Feature::fentry) && kernel.structure("bpf_tramp_image") >= 0);
   features.set(Feature::mapping_records, MappingFeed::available());
   features.set(Feature::uprobe_multi, true);
   features.set(Feature::return_probes, true);
@@ -117,6 +119,8 @@ std::vector<Features::Capability> Features::capabilities() const {
        : every_exit                                       ? "sys_exit"
                                                           : route({{Feature::fentry, "fexit"}}),
        "descriptors taken with pidfd_getfd are not seen; needs fentry"},
+      {"failed-calls", sees_calls_through_fexit() ? "fexit" : "sys_exit, which every system call on the host passes",
+       ""},
       {"kernel-reads", has(Feature::direct_reads) ? "direct loads" : "helper calls, which cost more", ""},
       {"exit-in-handler", route({{Feature::exit_memory, "the exit tracepoint"}, {Feature::fentry, "fentry"}}),
        "a fault whose handler calls _exit gets no stack; needs fentry or Linux 6.16"},

@@ -22,6 +22,7 @@ enum class Feature {
   direct_reads,
   map_allocator,
   pidfd_getfd,
+  call_fexit,
   count,
 };
 
@@ -41,6 +42,7 @@ class Features {
 
   enum class DescriptorRoute { socket_tracepoints, fexit, syscall_exits };
   DescriptorRoute descriptor_route() const;
+  bool sees_calls_through_fexit() const { return has(Feature::fentry) && has(Feature::call_fexit); }
   bool sees_unmappings() const { return has(Feature::fentry) || has(Feature::mmap_lock); }
 
   struct Capability {

@@ -49,9 +49,17 @@ void choose_programs(tracer_bpf& skeleton, const Features& features, const Kerne
            programs.datagram_received, programs.descriptors_installed});
   load_if(route == Route::syscall_exits, {programs.syscall_returned});
   load_if(fentry && route != Route::syscall_exits && features.has(Feature::pidfd_getfd), {programs.descriptor_taken});
+  const bool on_fexit = features.sees_calls_through_fexit();
+  load_if(!on_fexit, {programs.outside_call_returned});
+  bpf_program* program = nullptr;
+  bpf_object__for_each_program(program, skeleton.obj) {
+    if (program == programs.outside_call_ended ||
+        std::string_view(bpf_program__name(program)).starts_with("after_call_"))
+      load_if(on_fexit, {program});
+  }
+  bpf_program__set_autoattach(programs.outside_call_ended, false);
   load_if(settings.cgroup_id != 0 && settings.cgroup_id != TG_WHOLE_HOST, {programs.task_moved});
   if (!settings.only_scans) return;
-  bpf_program* program = nullptr;
   bpf_object__for_each_program(program, skeleton.obj) load_if(program == programs.scan_tasks, {program});
 }
 
@@ -59,10 +67,11 @@ void size_maps(tracer_bpf& skeleton, const Features& features) {
   const auto& maps = skeleton.maps;
   // Each CPU keeps up to this many free entries of an LRU map to itself, and the kernel then evicts live ones.
   constexpr int kept_by_each_cpu = 128;
-  for (bpf_map* map : {maps.offers, maps.batches, maps.sending_sockets})
+  for (bpf_map* map : {maps.offers, maps.batches, maps.sending_sockets, maps.offset_users})
     bpf_map__set_max_entries(map, bpf_map__max_entries(map) + kept_by_each_cpu * libbpf_num_possible_cpus());
   if (!features.has(Feature::map_allocator)) return;
-  for (bpf_map* map : {maps.traced, maps.interpreters, maps.jit_lists, maps.probe_sites})
+  bpf_map__set_max_entries(maps.routine_failures, 8192);
+  for (bpf_map* map : {maps.traced, maps.interpreters, maps.jit_lists, maps.probe_sites, maps.routine_failures})
     bpf_map__set_map_flags(map, BPF_F_NO_PREALLOC);
 }
 
@@ -83,7 +92,7 @@ void prepare_libbpf() {
 KernelPrograms::KernelPrograms(Features& features, const KernelSettings& settings, Reader reader)
     : reader_(std::move(reader)) {
   int error = start(features, settings);
-  for (const Feature optional : {Feature::direct_reads, Feature::fentry}) {
+  for (const Feature optional : {Feature::call_fexit, Feature::direct_reads, Feature::fentry}) {
     if (error == 0 || !features.has(optional)) continue;
     stop();
     features.set(optional, false);
@@ -114,16 +123,19 @@ int KernelPrograms::start(const Features& features, const KernelSettings& settin
     return std::bit_ceil(std::max<std::uint64_t>(bytes, TG_PAGE_SIZE));
   };
   tg_settings& shared = skeleton_->rodata->settings;
-  shared = {.cgroup_id = settings.cgroup_id,
-            .event_ring_size = ring_size(settings.event_ring_size),
-            .failure_ring_size = ring_size(settings.failure_ring_size),
-            .pid_namespace = own_pid_namespace(),
-            .collector_pid = static_cast<__u32>(getpid()),
-            .exits_only = features.descriptor_route() == Features::DescriptorRoute::syscall_exits,
-            .last_words = settings.last_words,
-            .shares_rings = settings.shares_rings,
-            .word_type = static_cast<__u32>(kernel.structure("range")),
-            .has_cookies = features.has(Feature::uprobe_multi) && has_uprobe_multi()};
+  shared = {
+      .cgroup_id = settings.cgroup_id,
+      .event_ring_size = ring_size(settings.event_ring_size),
+      .failure_ring_size = ring_size(settings.failure_ring_size),
+      .wall_clock_offset = (std::chrono::system_clock::now().time_since_epoch() - Clock::now().time_since_epoch()) /
+                           std::chrono::seconds(1),
+      .pid_namespace = own_pid_namespace(),
+      .collector_pid = static_cast<__u32>(getpid()),
+      .exits_only = features.descriptor_route() == Features::DescriptorRoute::syscall_exits,
+      .last_words = settings.last_words,
+      .shares_rings = settings.shares_rings,
+      .word_type = static_cast<__u32>(kernel.structure("range")),
+      .has_cookies = features.has(Feature::uprobe_multi) && has_uprobe_multi()};
   bpf_map__set_max_entries(skeleton_->maps.events, shared.event_ring_size);
   bpf_map__set_max_entries(skeleton_->maps.failures, shared.failure_ring_size);
   choose_programs(*skeleton_, features, settings);
@@ -133,6 +145,9 @@ int KernelPrograms::start(const Features& features, const KernelSettings& settin
                                           static_cast<bpf_attach_type>(uprobe_multi_attach_type));
   }
   if (const int error = tracer_bpf::load(skeleton_)) return error;
+  if (const int key = 0, shared_part = bpf_program__fd(skeleton_->progs.outside_call_ended); shared_part >= 0) {
+    if (bpf_map_update_elem(bpf_map__fd(skeleton_->maps.after_fexit), &key, &shared_part, BPF_ANY) != 0) return -errno;
+  }
   // A process that has mapped nothing has round 0, which must not pass for a recent one.
   skeleton_->bss->collector_round = 16;
   if (const int error = tracer_bpf::attach(skeleton_)) return error;

@@ -2,11 +2,13 @@
 
 #include <fmt/core.h>
 
+#include <unistd.h>
 #include <algorithm>
 #include <sstream>
 #include <thread>
 
 #include "base/text.h"
+#include "capture/detached_task.h"
 #include "capture/snapshot/open_files.h"
 #include "capture/snapshot/process_reader.h"
 #include "capture/snapshot/stack_words.h"
@@ -15,53 +17,6 @@ namespace tracegpu {
 namespace {
 
 using namespace std::chrono_literals;
-
-// Work on a thread that may never come back. That thread shares this, and owns all else that it uses.
-template <class Result>
-class DetachedTask {
- public:
-  explicit DetachedTask(Result first) : result_(std::move(first)) {}
-
-  std::atomic<std::uint64_t> reads = 0;
-
-  void hand_in(Result result) {
-    const std::scoped_lock lock(mutex_);
-    result_ = std::move(result);
-  }
-  Result result() {
-    const std::scoped_lock lock(mutex_);
-    return result_;
-  }
-
-  void start(std::function<void()> work) {
-    std::packaged_task<void()> task(std::move(work));
-    done_ = task.get_future();
-    try {
-      std::thread(std::move(task)).detach();
-    } catch (const std::system_error&) {
-      // With no thread to be had, the first result stands.
-    }
-  }
-
-  // False if it has not ended, and has read nothing for a while or is still at it at the `deadline`.
-  bool wait(const std::atomic<Time>& deadline) {
-    constexpr Duration patience = 3s;
-    std::uint64_t seen = reads;
-    for (Time moved = Clock::now(); Clock::now() < std::min(moved + patience, deadline.load());) {
-      if (done_.wait_for(50ms) == std::future_status::ready) return true;
-      if (std::exchange(seen, reads) != reads) moved = Clock::now();
-    }
-    return done_.valid() && done_.wait_for(0s) == std::future_status::ready;
-  }
-
-  // The task holds a reference to this object, and the future holds the task.
-  std::shared_future<void> take_future() { return std::move(done_); }
-
- private:
-  std::mutex mutex_;
-  Result result_;
-  std::future<void> done_;
-};
 
 // A thread that spins in one call churns only the frames near the top of its stack.
 bool has_same_stack(const ThreadLook& before, const ThreadLook& now) {
@@ -100,6 +55,23 @@ void continue_readings(const Look& earlier, Look& look) {
     readings.push_back(now);
     if (readings.size() > most_readings) readings.erase(readings.begin());
     thread.readings = std::move(readings);
+  }
+}
+
+// A script that takes a snapshot of itself is waiting for us, and we are at work. So each such wait counts as just
+// begun.
+void credit_our_work(Pid pid, Look& look) {
+  static const std::set<Pid> ancestors = [] {
+    std::set<Pid> all;
+    for (int above = getppid(); above > 1 && all.insert(Pid{above}).second;) {
+      const auto fields = stat_fields(fmt::format("/proc/{}/stat", above));
+      above = fields.size() > 1 ? parse_integer<int>(fields[1]).value_or(0) : 0;
+    }
+    return all;
+  }();
+  for (ThreadLook& thread : look.threads) {
+    if (ancestors.contains(pid) && (thread.wait.kind == WaitKind::child || thread.wait.kind == WaitKind::descriptors))
+      thread.readings.erase(thread.readings.begin(), thread.readings.end() - 1);
   }
 }
 
@@ -195,6 +167,7 @@ JobLook Looker::look(const std::vector<LookTarget>& targets, const JobLook& earl
       if (thread.tid == leader_of(pid) || reading.busy_wait != 0) reading.nccl_calls = targets[i].nccl_calls;
     }
     if (const Look* before = earlier_look(pid)) continue_readings(*before, look);
+    credit_our_work(pid, look);
   }
   if (thorough) search_outside(targets, deadline_, job);
   return job;

@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "capture/arch/x86.h"
 #include "capture/kernel/decoder.h"
+#include "capture/outside/mount_table.h"
 #include "capture/proc_files.h"
 #include "capture/snapshot/mark.h"
 #include "capture/snapshot/open_files.h"
@@ -338,6 +339,11 @@ void read_relations(const LookTarget& target, SocketTables& sockets, Look& look,
   for (ThreadLook& thread : look.threads) {
     Reading& reading = thread.readings.back();
     reading.traffic = 0;
+    if (thread.snapshot.state == "uninterruptible" || thread.wait.kind == WaitKind::path) {
+      const OpenFile* file = thread.wait.descriptors.empty() ? nullptr : look.file(thread.wait.descriptors[0].number);
+      thread.mount =
+          mount_of(read_mounts(task_file(first, "mountinfo")), file != nullptr ? file->name : thread.wait.path);
+    }
     for (const AwaitedDescriptor& awaited : thread.wait.descriptors) {
       const OpenFile* file = look.file(awaited.number);
       if (file != nullptr && file->socket) reading.traffic += file->socket->traffic;

@@ -42,7 +42,8 @@ std::optional<int> rank_in_python(PythonObjects& objects, const LivingThread& ma
   const auto spawn =
       std::ranges::find_if(frames, [](const LivingFrame& frame) { return frame.roles.has(Role::spawns_ranks); });
   if (!rank) rank = rank_joined_as(objects, main);
-  if (!rank && spawn < start && spawn != frames.begin()) rank = rank_variable_of(objects, *std::prev(spawn));
+  // A worker that a rank has forked still has that rank's frames, and inherits its number as it would a variable.
+  if (!rank && spawn != frames.end() && spawn != frames.begin()) rank = rank_variable_of(objects, *std::prev(spawn));
   return rank >= 0 && rank <= largest_python_rank ? rank : std::nullopt;
 }
 

@@ -10,6 +10,8 @@
 #include <linux/unix_diag.h>
 #include <sched.h>
 
+#include <ifaddrs.h>
+#include <net/if.h>
 #include <filesystem>
 #include <functional>
 #include <sstream>
@@ -56,14 +58,6 @@ std::string_view attribute_of(std::string_view reply, std::size_t fixed, unsigne
   return {};
 }
 
-// An IPv4 peer of an IPv6 socket is written as its own host would write it, so that the two ends can be matched.
-std::string endpoint(int family, const std::uint32_t* address, unsigned port) {
-  const bool mapped = family == AF_INET6 && address[0] == 0 && address[1] == 0 && address[2] == htonl(0xffff);
-  char text[INET6_ADDRSTRLEN] = {};
-  inet_ntop(mapped ? AF_INET : family, mapped ? address + 3 : address, text, sizeof(text));
-  return family == AF_INET || mapped ? fmt::format("{}:{}", text, port) : fmt::format("[{}]:{}", text, port);
-}
-
 bool add_tcp_sockets(std::uint8_t family, SocketTables::Table& table) {
   const inet_diag_req_v2 request{.sdiag_family = family,
                                  .sdiag_protocol = IPPROTO_TCP,
@@ -81,6 +75,8 @@ bool add_tcp_sockets(std::uint8_t family, SocketTables::Table& table) {
       attribute_of(reply, sizeof(*found), INET_DIAG_INFO).copy(reinterpret_cast<char*>(&info), sizeof(info));
       state.peer = endpoint(family, found->id.idiag_dst, ntohs(found->id.idiag_dport));
       state.unsent = found->idiag_wqueue;
+      // A full window backs off too, but its probes are answered. With no route, nothing is sent and only probes count.
+      state.backoff = std::max(info.tcpi_retransmits, info.tcpi_probes);
       state.traffic = info.tcpi_bytes_received + info.tcpi_bytes_acked;
       if (!state.connecting) state.last_received = Clock::now() - std::chrono::milliseconds(info.tcpi_last_data_recv);
     }
@@ -88,29 +84,26 @@ bool add_tcp_sockets(std::uint8_t family, SocketTables::Table& table) {
   });
 }
 
-// This needs neither the kernel's module nor a way into the namespace, but it says nothing of the traffic.
-void add_tcp_sockets_from_proc(const tg_task& task, int family, SocketTables::Table& table) {
-  const auto parse = [&](std::string_view text) {
-    std::array<std::uint32_t, 4> address{};
-    const std::size_t colon = std::min(text.find(':'), text.size());
-    for (std::size_t i = 0; i < std::min(colon / 8, address.size()); i++)
-      address[i] = parse_integer<std::uint32_t>(text.substr(i * 8, 8), 16).value_or(0);
-    return endpoint(family, address.data(), parse_integer<unsigned>(text.substr(text.rfind(':') + 1), 16).value_or(0));
-  };
-  const std::string lines = read_file(task_file(task, family == AF_INET ? "net/tcp" : "net/tcp6")).value_or("");
-  for (const std::string_view line : split(lines, '\n')) {
-    std::istringstream fields{std::string(line)};
-    std::string local, peer, ignored;
-    unsigned state = 0;
-    char colon = 0;
-    std::uint64_t unsent = 0, unread = 0, inode = 0;
-    fields >> ignored >> local >> peer >> std::hex >> state >> unsent >> colon >> unread >> ignored >> ignored >>
-        ignored >> ignored >> std::dec >> inode;
-    if (!fields) continue;
-    const bool listening = state == tcp_listening;
-    table[inode] = {
-        OpenKind::tcp,
-        {parse(local), listening ? "" : parse(peer), 0, listening, state == tcp_connecting, unread, unsent}};
+// The calling thread is in the sockets' network namespace.
+void add_interfaces(SocketTables::Table& table) {
+  ifaddrs* first = nullptr;
+  if (getifaddrs(&first) != 0) return;
+  const Owned<ifaddrs, freeifaddrs> list(first);
+  std::map<std::string, const ifaddrs*> by_address;
+  for (const ifaddrs* each = first; each != nullptr; each = each->ifa_next) {
+    const int family = each->ifa_addr != nullptr ? each->ifa_addr->sa_family : AF_UNSPEC;
+    if (family == AF_INET)
+      by_address[endpoint(family, &reinterpret_cast<sockaddr_in*>(each->ifa_addr)->sin_addr.s_addr, 0)] = each;
+    if (family == AF_INET6)
+      by_address[endpoint(family, reinterpret_cast<sockaddr_in6*>(each->ifa_addr)->sin6_addr.s6_addr32, 0)] = each;
+  }
+  for (auto& [inode, each] : table) {
+    SocketState& state = each.state;
+    const auto found = by_address.find(state.local.substr(0, state.local.rfind(':')) + ":0");
+    // What a host sends to itself passes no link.
+    if (found == by_address.end() || by_address.contains(state.peer.substr(0, state.peer.rfind(':')) + ":0")) continue;
+    state.interface = valid_utf8(found->second->ifa_name);
+    state.link_down = (found->second->ifa_flags & IFF_RUNNING) == 0;
   }
 }
 
@@ -138,6 +131,41 @@ void add_unix_sockets(SocketTables::Table& table) {
 
 }  // namespace
 
+std::string endpoint(int family, const std::uint32_t* address, unsigned port) {
+  const bool mapped = family == AF_INET6 && address[0] == 0 && address[1] == 0 && address[2] == htonl(0xffff);
+  char text[INET6_ADDRSTRLEN] = {};
+  inet_ntop(mapped ? AF_INET : family, mapped ? address + 3 : address, text, sizeof(text));
+  return family == AF_INET || mapped ? fmt::format("{}:{}", text, port) : fmt::format("[{}]:{}", text, port);
+}
+
+std::vector<ListedSocket> tcp_sockets_in_proc(const std::string& folder, int family) {
+  std::vector<ListedSocket> sockets;
+  const auto parse = [&](std::string_view text) {
+    std::array<std::uint32_t, 4> address{};
+    const std::size_t colon = std::min(text.find(':'), text.size());
+    for (std::size_t i = 0; i < std::min(colon / 8, address.size()); i++)
+      address[i] = parse_integer<std::uint32_t>(text.substr(i * 8, 8), 16).value_or(0);
+    return endpoint(family, address.data(), parse_integer<unsigned>(text.substr(text.rfind(':') + 1), 16).value_or(0));
+  };
+  const std::string lines = read_file(folder + (family == AF_INET ? "net/tcp" : "net/tcp6")).value_or("");
+  for (const std::string_view line : split(lines, '\n')) {
+    std::istringstream fields{std::string(line)};
+    std::string local, peer, ignored;
+    unsigned state = 0, uid = 0;
+    char colon = 0;
+    std::uint64_t unsent = 0, unread = 0, inode = 0;
+    fields >> ignored >> local >> peer >> std::hex >> state >> unsent >> colon >> unread >> ignored >> ignored >>
+        std::dec >> uid >> ignored >> inode;
+    if (!fields) continue;
+    const bool listening = state == tcp_listening;
+    sockets.push_back(
+        {{parse(local), listening ? "" : parse(peer), 0, listening, state == tcp_connecting, unread, unsent},
+         inode,
+         uid});
+  }
+  return sockets;
+}
+
 const SocketTables::Table& SocketTables::of(const tg_task& task) {
   std::error_code unreadable;
   const std::string path = task_file(task, "ns/net");
@@ -148,8 +176,11 @@ const SocketTables::Table& SocketTables::of(const tg_task& task) {
   const bool inside = name == std::filesystem::read_symlink("/proc/thread-self/ns/net", unreadable) ||
                       setns(open_file(path, O_RDONLY).get(), CLONE_NEWNET) == 0;
   for (const std::uint8_t family : {AF_INET, AF_INET6}) {
-    if (!inside || !add_tcp_sockets(family, entry->second)) add_tcp_sockets_from_proc(task, family, entry->second);
+    if (inside && add_tcp_sockets(family, entry->second)) continue;
+    for (ListedSocket& each : tcp_sockets_in_proc(task_file(task, ""), family))
+      entry->second[each.inode] = {OpenKind::tcp, std::move(each.state)};
   }
+  if (inside) add_interfaces(entry->second);
   if (inside) add_unix_sockets(entry->second);
   return entry->second;
 }

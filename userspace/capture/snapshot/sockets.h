@@ -15,6 +15,20 @@ struct KnownSocket {
   SocketState state;
 };
 
+// "10.0.3.7:9000". An IPv4 peer of an IPv6 socket is written as its own host would write it, so that the two ends
+// match.
+std::string endpoint(int family, const std::uint32_t* address, unsigned port);
+
+struct ListedSocket {
+  SocketState state;
+  std::uint64_t inode = 0;  // 0 for a connection that has been closed, and only waits out its time
+  std::uint32_t uid = 0;
+};
+
+// From a process's or a thread's folder in /proc, with its slash. This needs neither the kernel's module nor a way into
+// the namespace, but it says nothing of the traffic.
+std::vector<ListedSocket> tcp_sockets_in_proc(const std::string& folder, int family);
+
 // Lists each namespace once, so one of these serves one look at a job. Any thread may call it.
 class SocketTables {
  public:

@@ -101,6 +101,12 @@ Verdict cuda_sticky_error(const Case& it) {
                                                                        : Confidence::possible,
                   .summary = fmt::format("its CUDA context had a sticky error: {}", meaning_of_sticky_error(result)),
                   .advice = advice_for(*error, suspects)};
+  // Other codes, such as "unspecified launch failure", come from bad kernels and bad GPUs alike.
+  if (is_hardware_error(result)) {
+    finding.blame = Blame::host;
+  } else if (is_bug_in_kernel(result)) {
+    finding.blame = Blame::job;
+  }
 
   const Stack* stack = is_the_incident && !it.threads.empty() ? it.threads[0].stack : nullptr;
   const Frame* site = stack != nullptr ? caller_of_cuda(*stack) : nullptr;

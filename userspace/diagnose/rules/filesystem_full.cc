@@ -1,4 +1,4 @@
-// SIGBUS inside a file, because its tmpfs had no page left for it.
+// SIGBUS inside a file, because its filesystem had no page to give.
 #include "diagnose/rule_list.h"
 
 namespace tracegpu::rules {
@@ -22,7 +22,24 @@ Verdict filesystem_full(const Case& it) {
         fmt::format("It {}, in {}, and the kernel had no page to give.", it.access(), describe(mapping))};
     return finding;
   }
-  if (offset >= file->size || file->filesystem_size == 0) return std::nullopt;
+  if (offset >= file->size) return std::nullopt;
+  if (file->filesystem_size == 0) {
+    // A private mapping takes no block of the filesystem, and nor does a read.
+    const bool needed_room = it.fault->access == "write" && mapping.protection.ends_with('s');
+    return Finding{
+        .id = needed_room ? "filesystem-full" : "storage-error",
+        .confidence = needed_room ? Confidence::likely : Confidence::possible,
+        .summary = fmt::format("the filesystem of {} {}", mapping.path,
+                               needed_room ? "had no block to give: it is full, over its quota or failing"
+                                           : "could not read a page of it"),
+        .evidence = {fmt::format("It {}, {} into the file, which has {}.", it.access(), format_size(offset),
+                                 format_size(file->size))},
+        .advice = needed_room ? "check df and your quota there. With fallocate, the error comes when the file is made."
+                              : "check that disk or server. dmesg may name it.",
+        .outranks_symptoms = true,
+        .blame = Blame::storage,
+        .action = Action::fix};
+  }
   // The kernel's count of used pages leaves out a batch for each CPU, and a batch grows with the number of CPUs.
   const std::uint64_t cpus = std::clamp(it.timeline.header().cpus, 0, 1 << 13);
   const std::uint64_t shortfall = file->filesystem_size - std::min(file->filesystem_used, file->filesystem_size);

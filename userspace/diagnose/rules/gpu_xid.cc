@@ -124,6 +124,8 @@ Verdict gpu_xid(const Case& it) {
                   .summary = fmt::format("the GPU driver logged {}: {}", xid_name(*lead->xid), meaning.text),
                   .evidence = {xid_evidence(it, *lead)},
                   .advice = xid_advice(meaning)};
+  if (meaning.blame == XidBlame::application && lead->tie == XidTie::own) finding.blame = Blame::job;
+  if (meaning.blame != XidBlame::application && is_gpu_wide(meaning.action)) finding.blame = Blame::host;
   if (lead->tie == XidTie::unassigned) {
     finding.evidence.emplace_back(meaning.action == XidAction::restart_job
                                       ? "The log does not say whose work it was, so it may be another job's."

@@ -30,7 +30,7 @@ std::optional<Account> account_of(const Case& it, const std::vector<SignalStep>&
     return bare(fmt::format("{} {} (uid {}) sent {} to {} {}, which led to its {}", first->pid, first->name,
                             chain.back().signal->context_uid, signal_name(chain.back().signal->number),
                             chain.back().receiver->pid(), chain.back().receiver->name, signal),
-                fmt::format("find out why {} did: a timeout, a watchdog, a scheduler or a person.", first->name));
+                fmt::format("find out why {} sent it: a timeout, a watchdog, a scheduler or a person.", first->name));
   }
   const Actor& context = *sent->context;
   if (only_its_thread_exited(*sent)) {
@@ -39,7 +39,8 @@ std::optional<Account> account_of(const Case& it, const std::vector<SignalStep>&
                     "ended: thread {} of process {}",
                     context.tid, context.pid),
         "start it from a thread that outlives it, such as the main one. PR_SET_PDEATHSIG follows the thread that "
-        "forked, and not its process."};
+        "forked, and not its process.",
+        Confidence::observed, false, Blame::job};
   }
   if (sent->context_exiting) {
     const bool container = sent->code == SI_KERNEL;
@@ -69,7 +70,7 @@ std::optional<Account> account_of(const Case& it, const std::vector<SignalStep>&
                                                            : "a process outside the trace";
   const std::string how = sent->context_syscall == "write" ? "killed its cgroup" : "sent it " + signal;
   return bare(fmt::format("{}, {} {} (uid {}), {}", who, context.pid, context.name, sent->context_uid, how),
-              fmt::format("find out why {} did: a timeout, a watchdog, a scheduler or a person.", context.name));
+              fmt::format("find out why {} sent it: a timeout, a watchdog, a scheduler or a person.", context.name));
 }
 
 // A worker's main thread often only waits, while another runs the user's code.
@@ -93,7 +94,9 @@ Verdict killed(const Case& it) {
                   .confidence = account->confidence,
                   .summary = account->summary,
                   .advice = account->advice,
-                  .symptom = account->symptom};
+                  .symptom = account->symptom,
+                  .blame = account->blame,
+                  .action = account->action};
   // That a SIGKILL followed a SIGTERM is told below.
   if (std::ranges::any_of(chain, [&](const SignalStep& step) { return step.receiver != &it.process; }))
     finding.evidence = steps_of(it, chain);

@@ -77,7 +77,9 @@ std::optional<Confidence> confidence_in(const Case& it, const Limit& limit, cons
   if ((refused == nullptr && !is_reached(limit)) || (it.known && it.known->confidence != Confidence::possible))
     return std::nullopt;
   const bool used_the_null = refused != nullptr && it.near_null() && it.incident.time - refused->time < 100ms;
-  return used_the_null ? Confidence::likely : Confidence::possible;
+  // A healthy process can sit at a limit on memory or threads, but it never holds every mapping that it may.
+  const bool is_out_of_mappings = resource == Resource::mappings && limit.used >= limit.limit;
+  return used_the_null || is_out_of_mappings ? Confidence::likely : Confidence::possible;
 }
 
 Finding blaming_limit(const Case& it, const Limit& limit, const MemoryRequest* refused, Confidence confidence) {
@@ -87,7 +89,8 @@ Finding blaming_limit(const Case& it, const Limit& limit, const MemoryRequest* r
                   .summary = fmt::format("it ran into the limit of {} on {} ({})", amount_of(limit, limit.limit),
                                          kind.counts, label_of(limit)),
                   .advice = std::string(kind.how_to_raise) + ".",
-                  .explains = {"last-words", "null-pointer", "failed-exit"}};
+                  .explains = {"last-words", "null-pointer", "failed-exit"},
+                  .outranks_symptoms = is_reached(limit)};
   const std::string used = amount_of(limit, limit.used);
   if (refused != nullptr) {
     finding.evidence.emplace_back(Citation{it.process.pid(), refused->tid, refused->time},

@@ -11,8 +11,7 @@ Verdict python_exception(const Case& it) {
   if (it.known && it.known->row->symptom) return finding_of(it, *it.known);
   Finding finding{.id = "python-exception",
                   .summary = "it raised " + describe(raised.chain[0]),
-                  .evidence = story_of_exception(it),
-                  .advice = "start from that line. The traceback shows how it was reached."};
+                  .evidence = story_of_exception(it)};
   // That a deeper call only gave up for the handler is known from nothing but its name.
   const auto& frames = raised.traceback->frames;
   if (raised.exit_call != nullptr && !raised.exit_call->frames.empty() && !frames.empty() &&
@@ -25,6 +24,14 @@ Verdict python_exception(const Case& it) {
     finding.advice = blames_a_peer(complaint) || complaint == Complaint::lost_connection
                          ? "look at the other end: a peer, perhaps on another host, may have failed first."
                          : "see what the process that it names printed.";
+  } else if (const Roles said = roles_of(Described::message, words_of(it.incident));
+             said.has(Role::outside_error) || said.has(Role::bad_data) || it.failed_call != nullptr) {
+    finding.symptom = true;
+    finding.advice =
+        "look at the file, the server or the device that it names. The trace does not show what was wrong with it.";
+  } else if (said.has(Role::program_error) ||
+             (!frames.empty() && is_users_python(frames[0]) && raised.chain[0].type != "RuntimeError")) {
+    finding.blame = Blame::job;
   }
   return finding;
 }

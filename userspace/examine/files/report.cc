@@ -41,6 +41,8 @@ int run_report(const ReportOptions& options) {
   InputFiles files(options.files);
   std::optional<OutputFile> html;
   if (!options.html.empty()) html.emplace(options.html, invoking_user());
+  std::optional<OutputFile> json;
+  if (!options.json_output.empty()) json.emplace(options.json_output, invoking_user());
   LaterNames names(options.symbols);
   HtmlCanvas canvas;
   std::deque<Timeline> timelines;
@@ -62,7 +64,12 @@ int run_report(const ReportOptions& options) {
     write_reports(page, analyses, options.clock_error);
     print(page.text());
   }
-  return 0;
+  if (json) {
+    write_json_report(analyses, options.clock_error, [&](std::string_view text) { json->write(text); });
+    json->commit();
+  }
+  const bool any = std::ranges::any_of(analyses, [](const Analysis& each) { return !each.incidents.empty(); });
+  return number(options.fails_on_incident && any ? ExitStatus::incident : ExitStatus::ok);
 }
 
 }  // namespace tracegpu

@@ -24,12 +24,14 @@ constexpr std::size_t most_waiting_tasks = 256;
 
 }  // namespace
 
-Reporter::Reporter(const TraceOptions& options, User user, Header header, Unwind unwind)
+Reporter::Reporter(const TraceOptions& options, User user, Header header, Unwind unwind, std::vector<std::string> environment)
     : options_(options),
       user_(std::move(user)),
       header_(std::move(header)),
       out_(options.command.empty() ? STDOUT_FILENO : STDERR_FILENO),
       unwind_(RememberingUnwinder(std::move(unwind))) {
+  if (!options.json_output.empty()) json_output_.emplace(options.json_output, user_, ExitStatus::cannot_trace);
+  if (!options.on_incident.command.empty()) command_.emplace(options.on_incident, user_, std::move(environment));
   if (options.output.ends_with(".pftrace")) {
     export_.emplace(options.output, user_, header_);
   } else if (!options.output.empty()) {
@@ -114,7 +116,18 @@ void Reporter::report_on(const Excerpt& window, FileHolds holds, bool last) {
   if (!options_.json) {
     print_text(timeline, incidents, last);
   } else if (last) {
-    print_json(timeline, incidents);
+    write_json(timeline, incidents, [&](std::string_view text) { print(text); }); }
+  if (command_) run_command(timeline, incidents, last);
+  if (!json_output_ || !last) return;
+  write_json(timeline, incidents, [&](std::string_view text) { json_output_->write(text); });
+  json_output_->commit();
+}
+
+void Reporter::run_command(const Timeline& timeline, const std::vector<Incident>& incidents, bool last) {
+  for (const Incident& incident : incidents) {
+    if ((!last && !incident.is_complete()) || was_reported_as_another(incident, commanded_)) continue;
+    if (commanded_.insert(incident.id()).second && !command_->post(timeline, incident))
+      say(fmt::format("--on-incident: the command was not run for pid {}, because too many are waiting", incident.process->pid()));
   }
 }
 
@@ -155,17 +168,15 @@ void Reporter::print_text(const Timeline& timeline, const std::vector<Incident>&
     write_limits(page, timeline, incidents);
   if (recording_ && recording_->whole() && (any_new || (summarize && !any_incident_))) {
     page.gap();
-    page.line(fmt::format("Saved {0}.  Every thread and frame: trace-gpu report {0} --all", recording_->path()));
-    page.line(fmt::format("As a page with a timeline: trace-gpu report {} --html report.html", recording_->path()));
-  }
+    page.line(fmt::format("Saved {0}.  For more: trace-gpu report {0} --all, or --html report.html", recording_->path()));
+}
   if (last && export_ && export_->saved() && !options_.quiet)
     page.line(fmt::format("Saved {}.  Open it at https://ui.perfetto.dev", options_.output));
   if (!page.text().empty()) print((options_.command.empty() ? "" : "\n") + page.text());
 }
 
-void Reporter::print_json(const Timeline& timeline, const std::vector<Incident>& incidents) {
+void Reporter::write_json(const Timeline& timeline, const std::vector<Incident>& incidents, const std::function<void(std::string_view)>& write) const {
   // The file has the incidents that have left the window.
-  const auto write = [&](std::string_view text) { print(text); };
   if (Fd file = timeline.window_start() && recording_ ? recording_->reopen() : Fd()) {
     RecordingReader reader(std::move(file), recording_->path());
     const Recording whole = read_recording(reader);

@@ -9,6 +9,7 @@
 #include "examine/live/live_export.h"
 #include "examine/live/live_recording.h"
 #include "render/text/repeats.h"
+#include "examine/files/output_file.h"
 
 namespace tracegpu {
 
@@ -17,12 +18,14 @@ namespace tracegpu {
 class Reporter {
  public:
   // With -o, throws if the file cannot be written.
-  Reporter(const TraceOptions& options, User user, Header header, Unwind unwind);
+  Reporter(const TraceOptions& options, User user, Header header, Unwind unwind, std::vector<std::string> environment = {});
   Reporter(const Reporter&) = delete;
   Reporter& operator=(const Reporter&) = delete;
 
   // The trace has started: the file of -o may take its name.
   void begin();
+  // Only after `finish`.
+  bool found_any() const { return any_incident_; }
   bool idle() const { return work_.idle(); }
 
   // For -v.
@@ -42,7 +45,8 @@ class Reporter {
   void report_on(const Excerpt& window, FileHolds holds, bool last);
   bool is_brief(const Incident& incident) const;
   void print_text(const Timeline& timeline, const std::vector<Incident>& incidents, bool last);
-  void print_json(const Timeline& timeline, const std::vector<Incident>& incidents);
+  void write_json(const Timeline& timeline, const std::vector<Incident>& incidents, const std::function<void(std::string_view)>& write) const;
+  void run_command(const Timeline& timeline, const std::vector<Incident>& incidents, bool last);
   void print(std::string_view text);
 
   const TraceOptions& options_;
@@ -52,6 +56,9 @@ class Reporter {
 
   std::optional<LiveExport> export_;  // with -o NAME.pftrace; the recording is then kept as with no -o
   std::unique_ptr<LiveRecording> recording_;
+  std::optional<OutputFile> json_output_;
+  std::optional<IncidentCommand> command_;
+  std::set<IncidentId> commanded_;
   const Unwind unwind_;
   std::map<IncidentId, std::size_t> reported_;  // with how many consequences each had
   std::set<IncidentId> moved_again_;            // the hangs that are known to be over

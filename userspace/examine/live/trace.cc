@@ -47,7 +47,8 @@ class Trace {
     const bool written = reporter_->finish(history_, held_.take());
     hang_watch_.reset();
     collector_.reset();
-    if (!job_) return number(written ? ExitStatus::ok : ExitStatus::failed);
+    if (!job_ && !written) return number(ExitStatus::failed);
+    if (!job_) return number(options_.fails_on_incident && reporter_->found_any() ? ExitStatus::incident : ExitStatus::ok);
     // The trace may be over before the job is, and with -d long before.
     while (!job_->wait_status()) {
       pollfd readable{relay_->fd(), POLLIN, 0};
@@ -55,6 +56,7 @@ class Trace {
       relay_->relay();
     }
     relay_->relay();
+    reporter_.reset();  // which waits for the commands of --on-incident
     return relay_->end_as_the_job_did();
   }
 
@@ -81,8 +83,7 @@ class Trace {
         collector_->expect_program(path);
     }
     reporter_.emplace(options_, caller.user, header_, [user = caller.user](const std::vector<StackRef>& stacks) {
-      return unwind_in_sandbox(stacks, user);
-    });
+      return unwind_in_sandbox(stacks, user); }, caller.environment);
     if (!options_.snapshot)
       hang_watch_.emplace(*collector_, WatchOptions{options_.hang_after, options_.hang_after.has_value()},
                           [](Pid) { return 1; });

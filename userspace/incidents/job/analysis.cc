@@ -8,9 +8,10 @@
 namespace tracegpu {
 namespace {
 
-// A launcher ends its ranks when it hears that those of another host have failed.
+// A launcher or a scheduler ends the ranks of a host when it hears that those of another have failed.
 bool was_ended_by_launcher(const Timeline& timeline, const Incident& incident) {
   const Actor* killer = incident.is<Kill>() ? killer_of(incident) : nullptr;
+  if (killer != nullptr && is_known_as(Role::scheduler, killer->name)) return true;
   return killer != nullptr && killer->pid == incident.process->parent &&
          timeline.parent_of(*incident.process) != nullptr &&
          trace_back(timeline, *incident.process, *incident.sent()).size() == 1;
@@ -65,8 +66,10 @@ std::vector<JobRanks> jobs_in(const std::vector<Analysis>& analyses, Duration cl
 
 void join_hosts(std::vector<Analysis>& analyses, Duration clock_error) {
   if (analyses.size() > 1) join_hangs(analyses);
+  const auto hosts = std::make_shared<const std::vector<const Timeline*>>(timelines_of(analyses));
   for (Analysis& analysis : analyses) {
     for (Incident& incident : analysis.incidents) {
+      incident.hosts = hosts;
       incident.root = true;
       incident.left_early.reset();
     }

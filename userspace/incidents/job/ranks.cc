@@ -123,6 +123,8 @@ std::vector<Rank> ranks_of(const Timeline& timeline, const std::vector<Incident>
     if (ranked ? !leads_rank(timeline, process) : process.root != key) continue;
     Rank& rank = rank_of(process);
     rank.end_unseen = rank.end_unseen || !process.exit || !process.exit->wait_status;
+    // Its exit is only the end of that incident.
+    if (rank.failure && rank.failure->is_incident && rank.failure->pid == key.pid) continue;
     const Consequence* follows = followers.contains(&process) ? followers[&process] : nullptr;
     RankFailure failure{.pid = key.pid, .name = process.name, .followed = follows != nullptr};
     if (follows != nullptr && follows->exception != nullptr) {

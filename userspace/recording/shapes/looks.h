@@ -30,10 +30,11 @@ TG_SHAPE(ThreadLook, field("tid", it.tid), field("inner_tid", it.inner_tid), fie
          field("asleep_since", it.asleep_since), field("kernel_stack", it.kernel_stack), field("readings", it.readings),
          field("python_name", it.python_name), field("daemon", it.daemon), field("exception", it.exception),
          field("holds", it.holds), field("paths", it.paths), field("ended_work", it.ended_work),
-         field("tasks", it.tasks), field("reads_clock", it.reads_clock));
+         field("tasks", it.tasks), field("reads_clock", it.reads_clock), field("mount", it.mount));
 TG_SHAPE(SocketState, field("local", it.local), field("peer", it.peer), field("peer_inode", it.peer_inode),
          field("listening", it.listening), field("connecting", it.connecting), field("unread", it.unread),
-         field("unsent", it.unsent), field("traffic", it.traffic), field("last_received", it.last_received));
+         field("unsent", it.unsent), field("traffic", it.traffic), field("last_received", it.last_received),
+         field("backoff", it.backoff), field("interface", it.interface), field("link_down", it.link_down));
 TG_SHAPE(OpenFile, field("number", it.number), field("kind", it.kind), field("inode", it.inode), field("name", it.name),
          field("readable", it.readable), field("writable", it.writable), field("locked_by", it.locked_by),
          field("process", it.process), field("socket", it.socket));

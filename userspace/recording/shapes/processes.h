@@ -36,7 +36,8 @@ TG_SHAPE(Process, field("key", it.key), field("inner_pid", it.inner_pid), field(
          field("descriptors", it.descriptors), field("descriptor_loss", it.descriptor_loss),
          field("received_memory", it.received_memory), field("changed_code", it.changed_code),
          field("exceptions", it.exceptions), field("oom_kill", it.oom_kill), field("exit", it.exit),
-         field("cuda", it.cuda), field("abort_texts", it.abort_texts), field("limits", it.limits));
+         field("cuda", it.cuda), field("abort_texts", it.abort_texts), field("limits", it.limits),
+         field("calls", it.calls), field("fabric", it.fabric));
 TG_SHAPE(Forked, field("child", it.child), field("inner_pid", it.inner_pid), field("parent", it.parent),
          field("name", it.name), field("origin", it.origin), field("shares_memory", it.shares_memory),
          field("parent_threads", it.parent_threads));

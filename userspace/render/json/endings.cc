@@ -1,4 +1,5 @@
 #include "render/json/endings.h"
+#include "phrases/calls.h"
 
 namespace tracegpu {
 
@@ -32,6 +33,24 @@ Json thread_exceptions_json(const Incident& incident, FramesJson frames) {
                    {"traceback", frames(&seen.chain[0].traceback)}});
   }
   return all;
+}
+
+Json failed_calls_json(const Incident& incident, FramesJson frames) {
+  const OutsideCall* reported = call_that_failed(incident);
+  return array_of(recent_failed_calls(incident), [&](const OutsideCall* call) {
+    const auto& mount = call->mount;
+    return Json{
+        {"call", call->name},
+        {"error", error_name(call->error)},
+        {"tid", call->tid},
+        {"before_s", seconds(incident.time - call->time)},
+        {"path", or_null(call->path)},
+        {"local", or_null(call->local)},
+        {"peer", or_null(call->peer)},
+        {"mount", mount ? Json{{"point", mount->point}, {"type", mount->type}, {"source", mount->source}} : Json()},
+        {"frames", frames(&call->line)},
+        {"reported", call == reported}};
+  });
 }
 
 }  // namespace tracegpu

@@ -14,4 +14,6 @@ Json exception_json(const Incident& incident, FramesJson frames);
 // The exceptions that had ended other threads of the process.
 Json thread_exceptions_json(const Incident& incident, FramesJson frames);
 
+Json failed_calls_json(const Incident& incident, FramesJson frames);
+
 }  // namespace tracegpu

@@ -11,7 +11,7 @@
 namespace tracegpu {
 namespace {
 
-constexpr std::size_t most_failures = 8;
+constexpr std::size_t most_failures = 4;
 constexpr std::size_t most_names = 4;
 
 std::string name_of(const Rank& rank) {
@@ -103,7 +103,7 @@ std::vector<std::string> notes_on(const JobRanks& job) {
   return notes;
 }
 
-std::vector<std::string> failures_of(const JobRanks& job) {
+std::vector<std::string> failures_of(const JobRanks& job, bool with_causes) {
   std::vector<std::string> lines;
   std::set<std::string> causes;
   for (std::size_t i = 0; i < job.failed; i++) {
@@ -112,24 +112,30 @@ std::vector<std::string> failures_of(const JobRanks& job) {
     const std::string offset = i == 0 ? "0" : (after < Duration{} ? "-" : "+") + format_duration(after);
     lines.push_back(fmt::format("{:>9}  {}: {}{}", offset, name_of(job.ranks[i]), describe(failure),
                                 !failure.finding                            ? ""
-                                : causes.insert(failure.finding->id).second ? ". " + cause_of(*failure.finding)
+                                : with_causes && causes.insert(failure.finding->id).second ? ". " + cause_of(*failure.finding)
                                                                             : " [" + failure.finding->id + "]"));
   }
   return lines;
 }
 
-void write_jobs(Page& page, const std::vector<JobRanks>& jobs) {
+void write_verdicts(Page& page, const std::vector<JobRanks>& jobs) {
   for (const JobRanks& job : jobs) {
     page.gap();
-    page.line(title_of(job), Style::heading);
-    page.paragraph("", verdict_on(job), job.failed > 0 ? Style::alarm : Style::plain);
-    const std::vector<std::string> failures = failures_of(job);
-    const std::size_t shown = page.shows_all() ? failures.size() : std::min(failures.size(), most_failures);
-    for (std::size_t i = 0; i < shown; i++)
-      page.line("  " + (page.shows_all() ? failures[i] : shortened(failures[i], 112)));
-    if (shown < failures.size()) page.line(fmt::format("  ... and {} more", failures.size() - shown), Style::quiet);
-    for (const std::string& note : notes_on(job)) page.paragraph("", "Note: " + note, Style::quiet);
+    page.paragraph("", title_of(job) + ". " + verdict_on(job), job.failed > 0 ? Style::alarm : Style::plain);
   }
+}
+
+void write_order_of_failures(Page& page, const JobRanks& job) {
+  // The incidents of one host list what followed them.
+  if (job.failed > 1 && (page.shows_all() || job.hosts() > 1)) {
+    page.gap();
+    page.line("In order of failure", Style::heading);
+    const std::vector<std::string> failures = failures_of(job, page.shows_all());
+    const std::size_t shown = page.shows_all() ? failures.size() : std::min(failures.size(), most_failures);
+    for (std::size_t i = 0; i < shown; i++) page.line("  " + failures[i]);
+    if (shown < failures.size()) page.line(fmt::format("  ... and {} more", failures.size() - shown), Style::quiet);
+  }
+  for (const std::string& note : notes_on(job)) page.paragraph("", "Note: " + note, Style::quiet);
 }
 
 }  // namespace tracegpu

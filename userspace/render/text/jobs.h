@@ -13,8 +13,9 @@ std::string verdict_on(const JobRanks& job);
 // What the verdict assumes, and what it could not see.
 std::vector<std::string> notes_on(const JobRanks& job);
 // One line for each rank that failed, in time order.
-std::vector<std::string> failures_of(const JobRanks& job);
+std::vector<std::string> failures_of(const JobRanks& job, bool with_causes = true);
 
-void write_jobs(Page& page, const std::vector<JobRanks>& jobs);
+void write_verdicts(Page& page, const std::vector<JobRanks>& jobs);
+void write_order_of_failures(Page& page, const JobRanks& job);
 
 }  // namespace tracegpu

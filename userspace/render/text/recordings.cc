@@ -3,6 +3,8 @@
 #include "render/text/incident/collectives.h"
 #include "render/text/jobs.h"
 #include "render/text/report.h"
+#include "base/text.h"
+#include <fmt/core.h>
 
 namespace tracegpu {
 
@@ -24,23 +26,35 @@ std::vector<JobRanks> jobs_to_lead_with(const std::vector<Analysis>& analyses, D
 }
 
 void write_reports(Page& page, const std::vector<Analysis>& analyses, Duration clock_error) {
+  constexpr std::size_t most_hosts = 3;
   const bool several = analyses.size() > 1;
-  write_jobs(page, jobs_to_lead_with(analyses, clock_error));
-  if (several) write_communicators_across(page, timelines_of(analyses), clock_error);
-  std::multimap<WallTime, const Analysis*> by_failure;
+  const std::vector<JobRanks> jobs = jobs_to_lead_with(analyses, clock_error);
+  write_verdicts(page, jobs);
+  // A host with a root comes first, and then one that only reflects it.
+  std::multimap<std::pair<int, WallTime>, const Analysis*> by_failure;
   for (const Analysis& each : analyses) {
-    by_failure.emplace(each.incidents.empty() || each.shares_a_hang
-                           ? WallTime::max()
-                           : wall_time(each.timeline->header(), each.incidents[0].time),
-                       &each);
+    const bool has_failed = !each.incidents.empty() && !each.shares_a_hang;
+    const bool has_root = std::ranges::any_of(each.incidents, [](const Incident& incident) { return incident.root.value_or(true); });
+    by_failure.emplace(has_failed ? std::pair(has_root ? 0 : 1, wall_time(each.timeline->header(), each.incidents[0].time))
+                                  : std::pair(2, WallTime::max()), &each);
   }
   IncidentWriter writer;
-  for (const auto& [time, analysis] : by_failure) {
+  std::size_t shown = 0;
+  for (const auto& [order, analysis] : by_failure) {
+    // Where no host has a root, the first stands for all that failed.
+    const int lead = by_failure.begin()->first.first;
+    if (!page.shows_all() && shown > 0 && (order.first != lead || lead == 1 || shown == most_hosts)) break;
+    shown++;
     page.gap();
-    if (several) page.line("Recorded on " + analysis->timeline->header().host, Style::heading);
+    if (several && (page.shows_all() || analysis->incidents.empty())) page.line("Recorded on " + analysis->timeline->header().host, Style::heading);
     write_report(page, *analysis->timeline, analysis->incidents, &writer, analysis->shares_a_hang);
     if (analysis->truncated) page.line("Note: The recording ends before the trace did.", Style::quiet);
   }
+  if (several) write_communicators_across(page, timelines_of(analyses), clock_error);
+  for (const JobRanks& job : jobs) write_order_of_failures(page, job);
+  if (shown == analyses.size()) return;
+  page.gap();
+  page.line(fmt::format("--all shows the other {}.", count_of(analyses.size() - shown, "recording")), Style::quiet);
 }
 
 }  // namespace tracegpu

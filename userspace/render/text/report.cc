@@ -84,27 +84,28 @@ void write_incident(Page& page, const IncidentView& view) {
   write_findings(page, incident);
   page.gap();
   if (words.write_what_happened != nullptr) words.write_what_happened(page, view);
-  for (const std::string& sentence : incident.circumstances) page.paragraph("  ", sentence);
+  const std::string told = words_of_best_finding(incident);
+  for (const std::string& sentence : incident.circumstances) {
+    if (told.find(sentence) == std::string::npos) page.paragraph("  ", sentence);
+  }
   write_last_words(page, view);
   write_resource_limits(page, view.process);
   write_descriptor_state(page, timeline, incident);
   write_python_state(page, view.process, view.threads);
   page.gap();
-  if (words.lists_threads) write_threads(page, timeline, view.threads, incident.time, words_of_best_finding(incident));
+  if (words.lists_threads) write_threads(page, timeline, view.threads, incident.time, told);
   write_cuda(page, timeline, view.process, view.threads, incident.time, incident.address());
   page.gap();
-  write_transfers(page, timeline, incident);
+  if (page.shows_all() || incident.process->descriptor_loss || view.site.received != nullptr) write_transfers(page, timeline, incident);
   // A snapshot has no history.
   if (timeline.end_reason() != "snapshot") write_history(page, timeline, incident);
-  if (!incident.consequences.empty()) page.line("Afterwards", Style::heading);
-  write_consequences(page, incident);
+  write_consequences(page, incident, "Afterwards");
 }
 
 void write_later_consequences(Page& page, const Incident& incident, std::size_t known) {
   if (incident.consequences.size() <= known) return;
   page.gap();
-  page.line("Later, after: " + title_of(incident), Style::heading);
-  write_consequences(page, incident, known);
+  write_consequences(page, incident, "More processes have ended since the " + title_of(incident), known);
 }
 
 void write_living_threads(Page& page, const Timeline& timeline, const std::vector<Incident>& incidents) {
@@ -169,7 +170,8 @@ std::vector<std::string> limits_of(const Timeline& timeline, const std::vector<I
       notes.push_back(fmt::format("Lost {} ({}): this history has gaps.", count_of(total, "event"), source));
     }
   }
-  if (const auto start = timeline.window_start()) {
+  const auto is_unexplained = [](const Incident& incident) { return incident.findings.empty() || incident.findings[0].symptom; };
+  if (const auto start = timeline.window_start(); start && (all || std::ranges::all_of(incidents, is_unexplained))) {
     notes.push_back(fmt::format("Of the time before {}, only long-lived facts were kept.", utc_time(timeline, *start)));
   }
   // A snapshot's looks need none of the hooks that a kernel may lack.
@@ -183,7 +185,8 @@ std::vector<std::string> limits_of(const Timeline& timeline, const std::vector<I
 }
 
 void write_limits(Page& page, const Timeline& timeline, const std::vector<Incident>& incidents) {
-  const std::vector<std::string> notes = limits_of(timeline, incidents, page.shows_all());
+  std::vector<std::string> notes = limits_of(timeline, incidents, page.shows_all());
+  std::erase_if(notes, [&](const std::string& note) { return !page.is_first_mention(note) && !page.shows_all(); });
   if (!notes.empty()) page.gap();
   for (const std::string& note : notes) page.paragraph("", "Note: " + note, Style::quiet);
 }

@@ -370,6 +370,7 @@ CudaState cuda_after_fork(const Process& parent) {
   const CudaState& theirs = parent.cuda;
   if (!theirs.used()) return {};
   CudaState cuda{.recorder = theirs.recorder, .inherited = theirs.inherited};
+  cuda.nccl.recorder = theirs.nccl.recorder;
   // The driver maps its device files as it initializes.
   const auto is_device_file = [](const auto& entry) { return entry.second.path.starts_with("/dev/nvidia"); };
   if (!cuda.inherited && (theirs.initialized || theirs.has_worked ||

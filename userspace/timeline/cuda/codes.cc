@@ -104,6 +104,7 @@ bool is_sticky(int result) { return !meaning_of_sticky_error(result).empty(); }
 std::string_view meaning_of_sticky_error(int result) { return look_up(sticky_errors, result); }
 
 bool is_hardware_error(int result) { return result == 214 || result == 220; }
+bool is_bug_in_kernel(int result) { return result == 700 || result == 710 || result == 716 || result == 717; }
 bool is_caused_by_work(int result) { return !is_hardware_error(result) && result != 810 && result != 911; }
 
 std::string describe_failure(const CudaCall& call) {

@@ -20,6 +20,7 @@ std::string_view meaning_of_sticky_error(int result);
 
 // Of a sticky error: whether it is the GPU's own, and whether a launch or a copy of the job's can have caused it.
 bool is_hardware_error(int result);
+bool is_bug_in_kernel(int result);
 bool is_caused_by_work(int result);
 // "cuMemAlloc returned CUDA_ERROR_OUT_OF_MEMORY".
 std::string describe_failure(const CudaCall& call);

@@ -56,6 +56,7 @@ std::size_t weight(const Event& event) {
       [](const NcclCommunicator& e) {
         return e.calls.capacity() * sizeof(NcclCall) + e.peers.size() * sizeof(NcclPeer);
       },
+      [](const OutsideCall& e) { return 2 * e.path.size() + e.line.frames.size() * (sizeof(Frame) + 96); },
       [](const Mapping& e) { return e.path.size(); },
       [](const auto&) { return std::size_t{0}; },
   };

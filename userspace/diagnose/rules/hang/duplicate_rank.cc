@@ -16,7 +16,14 @@ Verdict duplicate_rank(const Case& it) {
     if (const auto as = waiter.look->joined_as ? waiter.look->joined_as : rank.rank) joined[*as].push_back(&waiter);
   }
   // More processes than the job has ranks may be two jobs that nothing tells apart.
-  const int size = hang.end().process->program.placing.world_size.value_or(0);
+  const auto is_sibling = [&](const RankThreads& rank) {
+    const Waiter& main = graph.waiters[rank.main];
+    return main.timeline == hang.end().timeline && main.process->parent == hang.end().process->parent &&
+           main.look->joined_as;
+  };
+  // mp.spawn gives no world size, but the processes that it starts are one job.
+  const int size = hang.end().process->program.placing.world_size.value_or(
+      std::ranges::all_of(ranks, is_sibling) ? static_cast<int>(ranks.size()) : 0);
   if (std::ssize(ranks) > size) return std::nullopt;
   std::vector<int> twice, nobody;
   std::vector<Evidence> evidence;
@@ -25,8 +32,9 @@ Verdict duplicate_rank(const Case& it) {
     twice.push_back(rank);
     std::vector<std::string> names;
     for (const Waiter* waiter : waiters) {
-      names.push_back(fmt::format("{} on {}, which its launcher made rank {}", process_name(*waiter->process),
-                                  waiter->timeline->header().host, waiter->process->program.rank.value_or(rank)));
+      const int given = waiter->process->program.rank.value_or(rank);
+      names.push_back(fmt::format("{} on {}{}", process_name(*waiter->process), waiter->timeline->header().host,
+                                  given != rank ? fmt::format(", which its launcher made rank {}", given) : ""));
     }
     if (evidence.size() < 3) evidence.emplace_back(fmt::format("Rank {} is claimed by {}.", rank, listed(names, 2)));
   }

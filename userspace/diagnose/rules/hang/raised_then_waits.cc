@@ -23,6 +23,7 @@ Verdict raised_then_waits(const Case& it) {
                                      describe(*exception), doing_of(graph, waiter)),
                          "mend that exception. So that the next one ends the job, print it and exit without waiting "
                          "for other ranks or threads.");
+    finding.blame = is_known_as(Role::program_error, exception->type) ? Blame::job : Blame::unknown;
     finding.explains = {"collective-mismatch"};
     return finding;
   }

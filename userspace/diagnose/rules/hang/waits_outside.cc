@@ -3,6 +3,7 @@
 
 #include "diagnose/hang_evidence.h"
 #include "diagnose/rule_list.h"
+#include "phrases/calls.h"
 #include "timeline/cuda/collectives.h"
 #include "timeline/cuda/kernel_name.h"
 
@@ -37,6 +38,10 @@ Verdict waits_outside(const Case& it) {
         Citation{it.process.pid(), launch.tid, launch.began},
         fmt::format("Its oldest launch that is not known to have finished is {}, the first of {} on that stream.",
                     launch.kernel.empty() ? launch.name : kernel_name(launch.kernel), stream->launches));
+  }
+  if (const auto& mount = hang.end().thread->mount; mount && account->obstacle == Obstacle::kernel) {
+    finding.summary += ", on " + describe(*mount);
+    finding.blame = Blame::storage;
   }
   if (const auto& kernel = hang.end().thread->kernel_stack; account->obstacle == Obstacle::kernel && !kernel.empty())
     finding.evidence.emplace_back(fmt::format("In the kernel it is in {}.", fmt::join(kernel, ", under ")));

@@ -21,15 +21,17 @@ bool is_worth_naming(const Frame& site, const Process& process) {
 }  // namespace
 
 void write_exception(Page& page, const IncidentView& view) {
-  constexpr std::size_t first_lines = 16, later_lines = 6;
+  constexpr std::size_t first_lines = 6, later_lines = 6;
   constexpr const char* headings[] = {"", "Caused by ", "Raised while handling ", "The first of the group is "};
   const auto& raised = std::get<Exception>(view.incident.what);
   for (const PythonException& each : raised.chain) {
     const bool is_first = &each == raised.chain.data();
     const Stack& traceback = is_first ? *raised.traceback : each.traceback;
-    if (!is_first && traceback.frames.empty() && !page.shows_all()) continue;
+    // The finding tells the rest of the chain.
+    if (!is_first && !page.shows_all()) continue;
     const char* heading = is_first ? "Traceback, innermost first, of " : headings[static_cast<int>(each.link)];
-    page.paragraph("", heading + describe(each), Style::heading);
+    const bool is_told = !page.shows_all() && words_of_best_finding(view.incident).find(describe(each)) != std::string::npos;
+    page.paragraph("", heading + (is_told ? each.type : describe(each)), Style::heading);
     write_stack(page, traceback, is_first ? first_lines : later_lines, words_of_best_finding(view.incident));
   }
 }
@@ -40,6 +42,9 @@ bool speaks_for_itself(const Incident& incident) {
   const auto is_of_a_larger_job = [](const Consequence& each) {
     return each.process->program.rank || each.killer != nullptr;
   };
+  // Evidence that cites an event is news, which stderr could not have given.
+  const auto cites = [](const Evidence& each) { return each.citation.has_value(); };
+  if (!incident.findings.empty() && !incident.findings[0].symptom && std::ranges::any_of(incident.findings[0].evidence, cites)) return false;
   return std::ranges::none_of(incident.consequences, is_of_a_larger_job) &&
          (raised != nullptr || incident.findings.empty() || incident.findings[0].symptom);
 }

@@ -19,6 +19,11 @@ std::string words_of_best_finding(const Incident& incident) {
   return words;
 }
 
+std::string judgement_of(const Incident& incident) {
+  return fmt::format("Blame: {}. Action: {}.{}", blame_name(incident.blame), action_name(incident.action),
+                     !incident.root ? " It may only reflect a failure on another host." : *incident.root ? "" : " It only reflects a failure elsewhere.");
+}
+
 void write_findings(Page& page, const Incident& incident) {
   if (incident.findings.empty())
     page.line("Cause: not known. No rule explains this; the facts follow.", Style::heading);
@@ -29,8 +34,8 @@ void write_findings(Page& page, const Incident& incident) {
     page.paragraph("", line, first ? Style::heading : Style::plain);
     if (!first && !page.shows_all()) continue;
     for (const Evidence& evidence : finding.evidence) page.paragraph("  ", evidence.text);
-    page.paragraph("  ", (finding.symptom ? "Next: " : "Fix: ") + finding.advice);
-  }
+    if (!finding.advice.empty()) page.paragraph("  ", (finding.symptom ? "Next: " : "Fix: ") + finding.advice); }
+  page.paragraph("", judgement_of(incident));
 }
 
 }  // namespace tracegpu

@@ -12,6 +12,8 @@ std::string cause_of(const Incident& incident);
 
 // Its summary and its evidence.
 std::string words_of_best_finding(const Incident& incident);
+// "Blame: job. Action: fix."
+std::string judgement_of(const Incident& incident);
 void write_findings(Page& page, const Incident& incident);
 
 }  // namespace tracegpu

@@ -11,6 +11,7 @@
 #include "incidents/fault_site.h"
 #include "render/text/kinds.h"
 #include "timeline/signals.h"
+#include "incidents/job/job.h"
 
 namespace tracegpu {
 namespace {
@@ -107,8 +108,9 @@ void write_history(Page& page, const Timeline& timeline, const Incident& inciden
   const Process& process = *incident.process;
   std::vector<Entry> entries;
   Tally tally;
-  add_birth(timeline, process, entries, tally);
-  for (const Thread* thread : process.threads_at(incident.time)) {
+  // Where a start is evidence, the finding cites it.
+  if (page.shows_all()) add_birth(timeline, process, entries, tally);
+  for (const Thread* thread : page.shows_all() ? process.threads_at(incident.time) : std::vector<const Thread*>()) {
     if (thread->origin.older_than_trace || thread->tid == leader_of(process.pid())) continue;
     tally.add(thread->origin.started, process.pid(), "started", "thread", from_site(timeline, thread->origin.stack));
   }
@@ -123,15 +125,17 @@ void write_history(Page& page, const Timeline& timeline, const Incident& inciden
   write_entries(page, entries, incident.time);
 }
 
-void write_consequences(Page& page, const Incident& incident, std::size_t skip) {
+void write_consequences(Page& page, const Incident& incident, const std::string& heading, std::size_t skip) {
+  constexpr std::size_t most_consequences = 3;
   std::vector<Entry> entries;
-  for (std::size_t i = skip; i < incident.consequences.size(); i++) {
-    const Process& process = *incident.consequences[i].process;
-    entries.push_back(
-        {time_shown(incident.consequences[i], incident), process.pid(), describe(incident.consequences[i])});
+  for (const Consequence& each : std::span(incident.consequences).subspan(skip)) {
+    if (page.shows_all() || !plays(*each.process, Role::wrapper))
+      entries.push_back({time_shown(each, incident), each.process->pid(), describe(each)});
   }
-  const std::size_t hidden = page.shows_all() || entries.size() <= most_entries ? 0 : entries.size() - most_entries;
+  if (entries.empty()) return;
+  const std::size_t hidden = page.shows_all() || entries.size() <= most_consequences ? 0 : entries.size() + 1 - most_consequences;
   entries.resize(entries.size() - hidden);
+  page.line(heading, Style::heading);
   write_entries(page, entries, incident.time);
   if (hidden > 0) page.line(fmt::format("  ... and {} more", hidden), Style::quiet);
 }

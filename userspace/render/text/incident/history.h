@@ -11,6 +11,6 @@ void write_history(Page& page, const Timeline& timeline, const Incident& inciden
 // "python3 (rank 2) was killed by SIGTERM from 4300 torchrun".
 std::string describe(const Consequence& consequence);
 // The consequences after the first `skip`.
-void write_consequences(Page& page, const Incident& incident, std::size_t skip = 0);
+void write_consequences(Page& page, const Incident& incident, const std::string& heading, std::size_t skip = 0);
 
 }  // namespace tracegpu
