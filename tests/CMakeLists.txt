@@ -62,7 +62,7 @@ set(slow Workload.* Workloads/* Cases/* Diagnosis.PythonFrames* Diagnosis.Health
          Each/FreeThreaded.* LaterNames.*Server* Each/PythonEnding.* Each/TwoHosts.* Each/HangsOnPython.* RealHangs.* Torch/* Public/*
          Python.UnknownInterpreter* Package.* Prometheus.* HardCase.*Thousand* Descriptors.RandomTraffic* Hostile.*HungMount*)
 list(JOIN slow : slow)
-set(only_in_guests KernelLog.*:WholeHost.*:GroupOom.*:Images.*:Criu.*)
+set(only_in_guests KernelLog.*:WholeHost.*:GroupOom.*:Images.*:Criu.*:Devices.*)
 gtest_discover_tests(e2e TEST_FILTER -${slow}:${only_in_guests} DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 300 LABELS quick)
 gtest_discover_tests(e2e TEST_FILTER ${slow} DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 300 LABELS slow)
 

@@ -29,10 +29,8 @@ const explanationOf = (report, incident, { evidence, advice, symptom }, go) => {
     badge.ariaHidden = "true";
     return element("li", "", badge, mark ? link(text, () => go.mark(mark)) : text);
   });
-  return [
-    element("ul", "pieces", ...pieces),
-    element("p", "", element("strong", "", symptom ? "Next: " : "Fix: "), advice),
-  ];
+  const next = element("p", "", element("strong", "", symptom ? "Next: " : "Fix: "), advice);
+  return [element("ul", "pieces", ...pieces), ...(advice ? [next] : [])];
 };
 
 /** @type {(report: Report, incident: Incident, go: Go) => HTMLElement[]} */

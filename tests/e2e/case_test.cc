@@ -52,6 +52,8 @@ TEST_P(RealFailure, IsExplained) {
 
   SCOPED_TRACE(traced.err);
   EXPECT_EQ(traced.incident().at("kind"), expected.at("kind"));
+  EXPECT_THAT(traced.incident().at("blame").get<std::string>(),
+              testing::MatchesRegex(expected.at("blame").get<std::string>()));
   const Json& findings = traced.incident().at("findings");
   ASSERT_THAT(findings, Not(IsEmpty()));
   const Json& best = findings[0];

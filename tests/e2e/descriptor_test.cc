@@ -43,11 +43,6 @@ class Descriptors : public EndToEnd {
     return distinct;
   }
 
-  static bool has_hook(const Traced& traced, const std::string& hook) {
-    const Json& hooks = traced.report.at("recordings").at(0).at("hooks");
-    return std::find(hooks.begin(), hooks.end(), hook) != hooks.end();
-  }
-
   // Each receiver's messages, in its own order.
   static std::map<int, std::vector<Passage>> logged_passages() {
     std::map<long, Passage> by_serial;
@@ -99,11 +94,8 @@ TEST_F(Descriptors, EachKindOfFileAndEachFateOnEachRoute) {
     SCOPED_TRACE(testing::PrintToString(route));
     Traced traced = trace({program("descriptor_cases")}, route);
     EXPECT_THAT(traced.report.at("incidents"), IsEmpty());
-    if (route.empty()) {
-      EXPECT_FALSE(has_hook(traced, "tp_btf/sys_exit"));
-    }
     Json& transfers = traced.report.at("fd_transfers");
-    if (has_hook(traced, "tp_btf/sys_exit") || has_hook(traced, "fexit/__x64_sys_pidfd_getfd")) {
+    if (traced.report.at("recordings").at(0).at("missing_features").dump().find("pidfd-getfd") == std::string::npos) {
       EXPECT_EQ(transfers.back().at("channel"), "pidfd_getfd");
       EXPECT_EQ(transfers.back().at("from_pid"), transfers.at(0).at("from_pid"));
       EXPECT_EQ(transfers.back().at("files").at(0).at("name"), "memfd:weights");

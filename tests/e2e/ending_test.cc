@@ -51,7 +51,8 @@ class PythonEnding : public Ending, public testing::WithParamInterface<const cha
 
 TEST_P(PythonEnding, ExceptionIsSeenHoweverItEndsTheProcess) {
   for (const char* name : {"uncaught", "with_its_own_hook", "handler_exits_at_once"}) damaged_shard(name, python());
-  EXPECT_THAT(damaged_shard("in_a_forked_child", python()).at("consequences"), SizeIs(1));
+  for (const char* name : {"in_a_forked_child", "in_a_spawned_child"})
+    EXPECT_THAT(damaged_shard(name, python()).at("consequences"), SizeIs(1));
   EXPECT_EQ(damaged_shard("in_an_executor", python()).at("exception").at("passed_on"), true);
   const Json chained = end("chained", python()).incident().at("exception").at("chain").at(0);
   EXPECT_EQ(chained.at("link"), "cause");

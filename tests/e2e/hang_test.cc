@@ -184,7 +184,9 @@ TEST_F(Hangs, AgentWatchesJobsWithRanksAlone) {
   EXPECT_EQ(line.at("kind"), "hang");
   EXPECT_EQ(line.at("rank"), 5);
   EXPECT_EQ(line.at("finding"), "deadlock");
-  agent.wait_for_metric(R"(tracegpu_incidents_total{kind="hang",signal="none",finding="deadlock"})", 1);
+  agent.wait_for_metric(R"(tracegpu_incidents_total{kind="hang",signal="none",finding="deadlock",)"
+                        R"(blame="job",action="fix",root="true"})",
+                        1);
   EXPECT_THAT(run({trace_gpu, "list", "--store", "store"}).out, HasSubstr("deadlock (observed)"));
   EXPECT_THAT(reported({}).at("findings").at(0).dump(), HasSubstr("save_checkpoint"));
   EXPECT_TRUE(ranked.running());

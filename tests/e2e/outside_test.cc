@@ -77,7 +77,7 @@ const OutsideCase outside_cases[] = {
 INSTANTIATE_TEST_SUITE_P(Python, EachOutsideCase, testing::ValuesIn(outside_cases),
                          [](const auto& each) { return each.param.name; });
 
-// These two run on the guest kernels, which have fexit.
+// This one runs on the guest kernels too, which have fexit.
 TEST_F(Outside, BothRoutesSeeAFailedCallAndAnAct) {
   for (const Words& flags : {Words{}, Words{"--without", "call-fexit"}}) {
     std::filesystem::remove_all("final");

@@ -134,6 +134,7 @@ TEST_P(PublicHang, IsExplained) {
   const Traced traced = snapshot_of({"env", "TMPDIR=" + folder(), job + "/run.sh"});
   SCOPED_TRACE(traced.out);
   EXPECT_EQ(traced.incident().at("kind"), expected.at("kind"));
+  EXPECT_EQ(traced.incident().at("blame"), expected.at("blame"));
   const Json& best = traced.incident().at("findings").at(0);
   for (const std::string& pattern : expected.value("says", Words{}))
     EXPECT_TRUE(std::regex_search(best.dump(), std::regex(pattern, std::regex::icase))) << pattern;

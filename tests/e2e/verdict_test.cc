@@ -18,11 +18,15 @@ class Verdicts : public HangTest {
 };
 
 TEST_F(Verdicts, CommandGetsTheReportAndTheJobsTextIsNeverRun) {
-  const std::string command = "cat >report.json; env | grep -E '^TRACE_GPU_(JOB|KIND|BLAME|ACTION|ROOT)' | sort >variables";
-  const Outcome outcome = run(Words{trace_gpu, "--on-incident", command, "--", "env", "TORCHELASTIC_RUN_ID=$(touch hacked)"} + buggy_job());
+  const std::string command =
+      "cat >report.json; env | grep -E '^TRACE_GPU_(JOB|KIND|BLAME|ACTION|ROOT)' | sort >variables";
+  const Outcome outcome =
+      run(Words{trace_gpu, "--on-incident", command, "--", "env", "TORCHELASTIC_RUN_ID=$(touch hacked)"} + buggy_job());
   EXPECT_EQ(outcome.status, 1);
   EXPECT_EQ(Json::parse(read_file("report.json").value()).at("incidents").at(0).at("exception").at("type"), "KeyError");
-  EXPECT_EQ(read_file("variables"), "TRACE_GPU_ACTION=fix\nTRACE_GPU_BLAME=job\nTRACE_GPU_JOB=$(touch hacked)\nTRACE_GPU_KIND=exception\nTRACE_GPU_ROOT=true\n");
+  EXPECT_EQ(read_file("variables"),
+            "TRACE_GPU_ACTION=fix\nTRACE_GPU_BLAME=job\nTRACE_GPU_JOB=$(touch "
+            "hacked)\nTRACE_GPU_KIND=exception\nTRACE_GPU_ROOT=true\n");
   EXPECT_FALSE(std::filesystem::exists("hacked"));
 }
 
@@ -34,14 +38,16 @@ TEST_F(Verdicts, CommandRunsAsTheCallerOfSudoAndNotForAHealthyJob) {
 }
 
 TEST_F(Verdicts, CommandThatDoesNotEndIsKilledAndTheJobKeepsItsStatus) {
-  const Outcome outcome = run(Words{trace_gpu, "--on-incident", "sleep 1000 | cat", "--on-incident-limit", "200ms", "--"} + buggy_job());
+  const Outcome outcome =
+      run(Words{trace_gpu, "--on-incident", "sleep 1000 | cat", "--on-incident-limit", "200ms", "--"} + buggy_job());
   EXPECT_EQ(outcome.status, 1);
   EXPECT_THAT(outcome.err, HasSubstr("the command was killed after"));
 }
 
 TEST_F(Verdicts, AgentRunsFourCommandsAtOnceAndGoesOnMeanwhile) {
   const Cgroup cgroup;
-  Agent agent({"--cgroup", cgroup.path(), "--on-incident", "echo $TRACE_GPU_KIND >>began; until [ -e go ]; do sleep 0.05; done"});
+  Agent agent({"--cgroup", cgroup.path(), "--on-incident",
+               "echo $TRACE_GPU_KIND >>began; until [ -e go ]; do sleep 0.05; done"});
   for (int i = 0; i < 6; i++) run(cgroup.entering({program("null_write")}));
   const Json line = agent.incidents(6).at(5);
   const auto began = [] { return std::ranges::count(read_file("began").value_or(""), '\n'); };
@@ -68,7 +74,7 @@ server.handle_request())"});
   server.wait_for("ready");
   const std::string url = "http://127.0.0.1:" + read_file("port").value();
   run(Words{"env", "no_proxy=*", trace_gpu, "--on-incident", recipes + "post-to-webhook " + url, "--"} + buggy_job());
-  server.wait_for("it raised KeyError: lr. Blame: job. Action: fix.");
+  server.wait_for("it raised KeyError: 'lr'. Blame: job. Action: fix.");
 }
 
 TEST_F(Verdicts, RecipeEndsAHungJob) {
@@ -93,7 +99,8 @@ TEST_F(Verdicts, StatusSaysWhetherThereIsAnIncidentOnlyIfAsked) {
   for (const auto& [name, status] : {std::pair("rlock_order", 3), std::pair("idle_server", 0)}) {
     const Subprocess job({system_python, tests_dir + "/hangs/waits.py", name});
     wait_until_stuck(job);
-    EXPECT_EQ(run({trace_gpu, "snapshot", "-d", "400ms", "--fail-on-incident", "-p", std::to_string(job.pid())}).status, status);
+    EXPECT_EQ(run({trace_gpu, "snapshot", "-d", "400ms", "--fail-on-incident", "-p", std::to_string(job.pid())}).status,
+              status);
   }
 }
 
@@ -113,7 +120,8 @@ TEST_F(Verdicts, ListCountsOnlyTheSpanThatIsAskedFor) {
 }
 
 TEST_F(Verdicts, OneRanksExceptionTakesTwentyLines) {
-  const Outcome outcome = run({trace_gpu, "--", "env", "RANK=0", system_python, tests_dir + "/python/endings.py", "in_a_task"});
+  const Outcome outcome =
+      run({trace_gpu, "--", "env", "RANK=0", system_python, tests_dir + "/python/endings.py", "in_a_task"});
   const std::string report = outcome.err.substr(outcome.err.find("ShardError in python3"));
   EXPECT_LE(std::ranges::count(report, '\n'), 20) << report;
 }

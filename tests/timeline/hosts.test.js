@@ -14,7 +14,7 @@ function host(index, { job, ranks = [index] } = {}) {
   return Object.assign(scenario, { when: (time) => scenario.at((time - index) * MS) });
 }
 
-const textOn = (...args) => succeed("report", ...args).replaceAll(/\n +(?=[a-z(])/g, " ");
+const textOn = (...args) => succeed("report", ...args).replaceAll(/\n +(?=[a-z(])/g, " ").replace(/\s+/g, " ");
 const ranksOf = (list) => list.map(({ rank }) => rank);
 
 testInFolder("64 hosts merge, and the rank that failed first is named", () => {
@@ -23,9 +23,9 @@ testInFolder("64 hosts merge, and the rank that failed first is named", () => {
     return (i === 41 ? node.when(1000).segfault(200) : node.when(1300 + i).exit(200, EXIT_1)).save();
   });
   const text = textOn(...files);
-  assert.match(text, /^Job 77: 64 ranks on 64 hosts\nFirst to fail: rank 41 on node41, with SIGSEGV .*, 300 ms before/);
+  assert.match(text, /^Job 77: 64 ranks on 64 hosts. First to fail: rank 41 on node41, with SIGSEGV .*, 300 ms/);
   assert.match(text, /assumes that the hosts' clocks agree within 50 ms/);
-  assert.equal(/Recorded on (\w+)/.exec(text)[1], "node41");
+  assert.equal(/ (node\d+), \d{4}-/.exec(text)[1], "node41");
 
   const { jobs, fd_transfers, incidents } = reportOn(...files);
   assert.equal(jobs.length, 1);
@@ -139,5 +139,5 @@ testInFolder("with no ranks, the host is named", () => {
     host(0, { ranks: [] }).when(700).exit(100, EXIT_1).save(),
     host(1, { ranks: [] }).when(100).segfault(100).save(),
   ];
-  assert.match(textOn(...files), /^With no job id: .* on 2 hosts\nFirst to fail: process 100 on node1/);
+  assert.match(textOn(...files), /^With no job id: .* on 2 hosts. First to fail: process 100 on node1/);
 });

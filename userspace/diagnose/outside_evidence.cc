@@ -11,8 +11,8 @@
 namespace tracegpu {
 namespace {
 
-std::string sentence_on(const Case& it, const OutsideCall& call) {
-  const bool names_mount = call.mount && call.mount->point != "/" && !is_routine_error(call.error);
+std::string sentence_on(const Case& it, const OutsideCall& call, bool with_mount) {
+  const bool names_mount = with_mount && call.mount && call.mount->point != "/" && !is_routine_error(call.error);
   return fmt::format("Its {}{}, {}.{}", describe(call), at_line(call), it.ago(call.time),
                      names_mount ? " That is on " + describe(*call.mount) + "." : "");
 }
@@ -72,12 +72,11 @@ Evidence evidence_of(const Case& it, const PlacedCall& placed, std::string_view 
 
 Finding outside_finding(const Case& it, Finding finding) {
   if (const OutsideCall* call = it.failed_call)
-    finding.evidence.emplace_back(Citation{it.process.pid(), call->tid, call->time}, sentence_on(it, *call));
-  if (const auto* raised = std::get_if<Exception>(&it.incident.what)) {
-    const auto& frames = raised->traceback->frames;
-    finding.evidence.emplace_back(fmt::format(
-        "{}t raised {}", frames.empty() ? "I" : "In " + python_place(frames) + ", i", describe(raised->chain[0])));
-  }
+    finding.evidence.emplace_back(Citation{it.process.pid(), call->tid, call->time}, sentence_on(it, *call, false));
+  if (const auto* raised = std::get_if<Exception>(&it.incident.what);
+      raised != nullptr && !raised->traceback->frames.empty() &&
+      (it.failed_call == nullptr || it.failed_call->line.frames.empty()))
+    finding.evidence.emplace_back(fmt::format("It then raised in {}.", python_place(raised->traceback->frames)));
   finding.explains = {"python-exception", "failed-exit", "last-words"};
   if (it.known && (it.known->row->symptom || it.known->row->id == finding.id))
     finding.explains.push_back(it.known->row->id);
@@ -86,19 +85,19 @@ Finding outside_finding(const Case& it, Finding finding) {
 
 std::vector<std::string> outside_circumstances(const Case& it) {
   std::vector<std::string> sentences;
-  const auto add = [&](const std::string& sentence) {
+  const auto is_told = [&](const std::string& sentence) {
     const auto& findings = it.incident.findings;
-    if (findings.empty() || std::ranges::count(findings[0].evidence, sentence, &Evidence::text) == 0)
-      sentences.push_back(sentence);
+    return !findings.empty() && std::ranges::count(findings[0].evidence, sentence, &Evidence::text) > 0;
   };
   std::vector<const OutsideCall*> calls = recent_failed_calls(it.incident);
   // Programs try several addresses and probe for ports all the time.
   std::erase_if(calls, [](const OutsideCall* call) { return is_routine_error(call->error) || call->path.empty(); });
-  if (const OutsideCall* call = it.failed_call != nullptr || calls.empty() ? it.failed_call : calls.back())
-    add(sentence_on(it, *call));
-  if (const auto timer = sentence_on_timer(it)) add(*timer);
+  const OutsideCall* call = it.failed_call != nullptr || calls.empty() ? it.failed_call : calls.back();
+  if (call != nullptr && !is_told(sentence_on(it, *call, false))) sentences.push_back(sentence_on(it, *call, true));
+  if (const auto timer = sentence_on_timer(it)) sentences.push_back(*timer);
   for (const FabricPort& port : it.process.fabric.value_or(FabricState{}).ports) {
-    if (!port.rises.empty() || (port.was_active == true && !port.is_active)) add(capitalized(describe(port)) + ".");
+    if (!port.rises.empty() || (port.was_active == true && !port.is_active))
+      sentences.push_back(capitalized(describe(port)) + ".");
   }
   return sentences;
 }

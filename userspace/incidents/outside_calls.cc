@@ -13,13 +13,14 @@ namespace {
 using namespace std::chrono_literals;
 
 bool is_on_traceback(const Stack& line, const Exception& raised) {
-  const auto has = [&](const PythonException& each) {
-    return std::ranges::all_of(line.frames, [&](const Frame& frame) {
+  // The traceback of an exception that was handled stops at its handler, and the next one's goes on from there.
+  const auto has = [&](const Frame& frame) {
+    return std::ranges::any_of(raised.chain, [&](const PythonException& each) {
       return std::ranges::any_of(each.traceback.frames,
                                  [&](const Frame& own) { return own.line == frame.line && own.file == frame.file; });
     });
   };
-  return !line.frames.empty() && std::ranges::any_of(raised.chain, has);
+  return !line.frames.empty() && std::ranges::all_of(line.frames, has);
 }
 
 // `words` are in lower case.

@@ -104,7 +104,9 @@ TEST_F(FleetAgent, RoutineKillIsCountedAndARanksKillIsSaved) {
   run(inside({"env", "RANK=1", program("launcher")}));
   agent.incidents(2);
   EXPECT_EQ(agent.metric("tracegpu_routine_kills_total"), 1);
-  EXPECT_EQ(agent.metric(R"(tracegpu_incidents_total{kind="crash",signal="SIGSEGV",finding="null-pointer"})"), 1);
+  EXPECT_EQ(agent.metric(R"(tracegpu_incidents_total{kind="crash",signal="SIGSEGV",finding="null-pointer",)"
+                         R"(blame="unknown",action="unknown",root="true"})"),
+            1);
   EXPECT_THAT(values_of(agent.stop(), "kind"), UnorderedElementsAre("kill", "crash"));
   EXPECT_THAT(reported({"launcher"}).at("consequences"), SizeIs(3));
 }

@@ -64,7 +64,10 @@ class ProbeSearch {
     SymbolicMachine machine;
     const Instruction* at = decode(function_.address);
     for (int i = 0; at != nullptr && !at->is_emulated(); i++, at = decode(at->next())) {
-      if (i == longest_prologue || at->jumps() || at->is(ZYDIS_CATEGORY_CALL) || at->is(ZYDIS_CATEGORY_RET))
+      // A small function may call another before its first jump. That will do where it only matters that it ran.
+      const bool may_call = function_.needed_arguments == 0 && !function_.wants_result;
+      if (i == longest_prologue || at->jumps() || (at->is(ZYDIS_CATEGORY_CALL) && !may_call) ||
+          at->is(ZYDIS_CATEGORY_RET))
         return std::nullopt;
       machine.run(*at);
     }

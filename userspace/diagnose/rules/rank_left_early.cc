@@ -18,7 +18,8 @@ Verdict rank_left_early(const Case& it) {
                   .evidence = surroundings_of(it, it.last_words),
                   .advice =
                       "make all ranks leave the loop together. Look for a break or a return that depends on the "
-                      "rank or on its data, and for uneven numbers of batches."};
+                      "rank or on its data, and for uneven numbers of batches.",
+                  .explains = {"peer-connection-lost"}};
   const std::string when =
       format_duration(left->before) + (left->before >= 0s ? " earlier" : " later, after shutting down");
   finding.evidence.emplace(finding.evidence.begin(),

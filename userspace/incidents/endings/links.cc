@@ -128,12 +128,15 @@ bool passes_status_on(const Timeline& timeline, const Incident& failure, const I
   // A program that went on for a while, and then chose a status of its own, had expected its helper to fail.
   constexpr Duration time_to_relay = 100ms;
   const Process& parent = *failure.process;
-  if (!plays(parent, Role::wrapper) && child.process->executed && (child.signal() == 0 || !same_status) &&
+  // A worker runs the parent's own code, even if multiprocessing has started it with an exec.
+  const auto* raised = std::get_if<Exception>(&child.what);
+  const bool is_command = child.process->executed && !(raised != nullptr && ended_child(*raised->seen));
+  if (!plays(parent, Role::wrapper) && is_command && (child.signal() == 0 || !same_status) &&
       failure.time - time_told(parent, child) > time_to_relay)
     return false;
   // An exception or a signal is worth following even where the status was changed, as by `|| exit 1`.
   return (same_status && exit->message.empty()) ||
-         (!child.is<FailedExit>() && child.signal() != SIGPIPE && (exit->message.empty() || !child.process->executed));
+         (!child.is<FailedExit>() && child.signal() != SIGPIPE && (exit->message.empty() || !is_command));
 }
 
 int tells_of(const Timeline& timeline, const Incident& exception, std::string_view words, const Incident& descendant) {

@@ -64,7 +64,7 @@ std::vector<Detail> details_of(const IncidentView& view) {
     details.push_back({"confidence" + suffix, std::string(confidence_name(finding.confidence))});
     details.push_back({"evidence" + suffix, sentences_of(finding.evidence)});
     details.push_back({"finding" + suffix, finding.id});
-    details.push_back({"fix" + suffix, finding.advice});
+    if (!finding.advice.empty()) details.push_back({"fix" + suffix, finding.advice});
   }
   Page fault({.wraps = false});
   // Each thread of a hang has a mark of its own.

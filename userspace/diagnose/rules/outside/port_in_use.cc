@@ -34,8 +34,13 @@ Verdict port_in_use(const Case& it) {
     finding.blame = Blame::job;
     return outside_finding(it, std::move(finding));
   }
-  if (!failed.holder) return std::nullopt;
-  const PortHolder& holder = *failed.holder;
+  // Of several tries in a row, only the first has its holder looked up.
+  std::optional<PortHolder> found;
+  for (const OutsideCall* each : recent_failed_calls(it.incident)) {
+    if (each->holder && may_be_same_endpoint(each->local, failed.local)) found = each->holder;
+  }
+  if (!found) return std::nullopt;
+  const PortHolder& holder = *found;
   const bool is_of_job = it.timeline.process(holder.pid, failed.time) != nullptr;
   if (holder.kind == PortHolder::Kind::closed_connections) {
     finding.summary = fmt::format(

@@ -9,9 +9,9 @@
 #include "base/text.h"
 #include "incidents/consequences.h"
 #include "incidents/fault_site.h"
+#include "incidents/job/job.h"
 #include "render/text/kinds.h"
 #include "timeline/signals.h"
-#include "incidents/job/job.h"
 
 namespace tracegpu {
 namespace {
@@ -108,8 +108,10 @@ void write_history(Page& page, const Timeline& timeline, const Incident& inciden
   const Process& process = *incident.process;
   std::vector<Entry> entries;
   Tally tally;
-  // Where a start is evidence, the finding cites it.
-  if (page.shows_all()) add_birth(timeline, process, entries, tally);
+  // Where a start is evidence, the finding cites it. A crash in a copy of another process always has its fork.
+  Tally unasked;
+  if (page.shows_all() || (incident.is<Crash>() && !process.executed && process.fork))
+    add_birth(timeline, process, entries, page.shows_all() ? tally : unasked);
   for (const Thread* thread : page.shows_all() ? process.threads_at(incident.time) : std::vector<const Thread*>()) {
     if (thread->origin.older_than_trace || thread->tid == leader_of(process.pid())) continue;
     tally.add(thread->origin.started, process.pid(), "started", "thread", from_site(timeline, thread->origin.stack));
@@ -133,7 +135,8 @@ void write_consequences(Page& page, const Incident& incident, const std::string&
       entries.push_back({time_shown(each, incident), each.process->pid(), describe(each)});
   }
   if (entries.empty()) return;
-  const std::size_t hidden = page.shows_all() || entries.size() <= most_consequences ? 0 : entries.size() + 1 - most_consequences;
+  const std::size_t hidden =
+      page.shows_all() || entries.size() <= most_consequences ? 0 : entries.size() + 1 - most_consequences;
   entries.resize(entries.size() - hidden);
   page.line(heading, Style::heading);
   write_entries(page, entries, incident.time);
