@@ -24,7 +24,7 @@ enum effect {
   REMOVES,
 };
 
-enum { CALL_NUMBERS = 512, CALL_PYTHON_DEPTH = 24, EINPROGRESS = 115, FRESH_SECONDS = 120 };
+enum { CALL_NUMBERS = 512, CALL_PYTHON_DEPTH = 24, EINPROGRESS = 115 };
 
 #define TG_CALL_SHAPE(number, name, subject, effect) [number] = (subject) << 4 | (effect),
 const __u8 call_shapes[CALL_NUMBERS] = {TG_OUTSIDE_CALLS(TG_CALL_SHAPE)};
@@ -127,14 +127,17 @@ __noinline int rival_for_offset(__u64 file) {
   return rival;
 }
 
+// A file that was written after this second is fresh. The collector keeps it up to date, which spares reading a clock.
+__s64 fresh_since;
+
 // Returns a tg_act. `flags` and `path` are those that were given to open.
 __noinline int act_of_open(__u64 descriptor, __u64 flags, __u64 path) {
   enum { O_ACCMODE = 3, O_PATH = 010000000 };
   struct file* file = (struct file*)file_at(descriptor);
   struct inode* inode = BPF_CORE_READ(file, f_inode);
   if (flags & O_PATH || (BPF_CORE_READ(inode, i_mode) & S_IFMT) != S_IFREG) return TG_NO_ACT;
-  __s64 age = (__s64)(bpf_ktime_get_ns() / SECONDS) + settings.wall_clock_offset - modified_second(inode);
-  if (!(flags & O_ACCMODE) && age > FRESH_SECONDS && BPF_CORE_READ(inode, i_writecount.counter) <= 0) return TG_NO_ACT;
+  if (!(flags & O_ACCMODE) && modified_second(inode) < fresh_since && BPF_CORE_READ(inode, i_writecount.counter) <= 0)
+    return TG_NO_ACT;
   return is_system_path(path) ? TG_NO_ACT : flags & O_ACCMODE ? TG_OPENED_TO_WRITE : TG_OPENED_FRESH;
 }
 
@@ -212,8 +215,7 @@ static __always_inline int note_outside_call(__u64 registers, __u64 number, long
   }
 
   if (effect == SEEKS) {
-    enum { SEEK_SET = 0 };
-    __u32 rival = (int)third == SEEK_SET ? rival_for_offset(file_at(first)) : 0;
+    __u32 rival = rival_for_offset(file_at(first));
     return rival ? write_call_on_budget(call_facts(number, ON_FILE, TG_SHARED_OFFSET, 0), first, 0, rival) : 0;
   }
   if (number == SYS_ALARM && (__u32)first == 0) return 0;
@@ -230,18 +232,20 @@ static __always_inline int note_outside_call(__u64 registers, __u64 number, long
 }
 
 // Nearly every call ends here, at the cost of one look into a table.
-static __always_inline bool may_be_telling(__u64 number, long result) {
-  enum { EAGAIN = 11 };
+static __always_inline bool may_be_telling(__u64 registers, __u64 number, long result) {
+  enum { EAGAIN = 11, SEEK_SET = 0 };
   __u32 shape = shape_of(number), effect = shape & 15;
   if (result < 0) return shape && result != -EAGAIN;
+  if (effect == SEEKS) return (int)register_at(registers, REG_ARG3) == SEEK_SET;
   return effect != NOTHING && (effect != RECEIVES || result == 0);
 }
 
 SEC("tp_btf/sys_exit")
 int BPF_PROG(outside_call_returned, void* saved, long result) {
   __u64 registers = as_number(saved), number = register_at(registers, REG_SYSCALL);
-  return may_be_telling(number, result) && find_process(current_pid()) ? note_outside_call(registers, number, result)
-                                                                       : 0;
+  return may_be_telling(registers, number, result) && find_process(current_pid())
+             ? note_outside_call(registers, number, result)
+             : 0;
 }
 
 // Each program is verified apart, so those on fexit only pass on to this one, which is never attached.
@@ -258,11 +262,11 @@ int BPF_PROG(outside_call_ended, void* saved, long result) {
   return find_process(current_pid()) ? note_outside_call(registers, register_at(registers, REG_SYSCALL), result) : 0;
 }
 
-#define TG_CALL_FEXIT(number, name, subject, effect)                         \
-  SEC("fexit/" TG_SYSCALL_PREFIX #name)                                      \
-  int after_call_##name(__u64* ctx) {                                        \
-    if (may_be_telling(number, ctx[1])) bpf_tail_call(ctx, &after_fexit, 0); \
-    return 0;                                                                \
+#define TG_CALL_FEXIT(number, name, subject, effect)                                                   \
+  SEC("fexit/" TG_SYSCALL_PREFIX #name)                                                                \
+  int after_call_##name(__u64* ctx) {                                                                  \
+    if (may_be_telling(as_number((void*)ctx[0]), number, ctx[1])) bpf_tail_call(ctx, &after_fexit, 0); \
+    return 0;                                                                                          \
   }
 TG_OUTSIDE_CALLS(TG_CALL_FEXIT)
 

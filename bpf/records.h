@@ -604,8 +604,7 @@ struct tg_settings {
   __u64 cgroup_id;  // 0 when no cgroup is traced; or TG_WHOLE_HOST
   __u64 event_ring_size;
   __u64 failure_ring_size;
-  __s64 wall_clock_offset;  // in seconds, from the monotonic clock
-  __u32 pid_namespace;      // the collector's, or 0 for the initial one
+  __u32 pid_namespace;  // the collector's, or 0 for the initial one
   __u32 collector_pid;
   __u32 exits_only;  // descriptors are followed from sys_exit, which fires once for a whole batch of messages
   __u32 last_words;

@@ -90,7 +90,7 @@ class Tracers:
     def empty_hooks(self) -> Times:
         """Programs that return at once, on the tracepoints that these operations pass: the floor under our cost."""
         hooks = ["sock_send_length", "skb_copy_datagram_iovec", "sock_recv_length", "mmap_lock_acquire_returned"]
-        hooks += ["vm_unmapped_area", "sched_process_fork", "sched_process_exec", "sched_process_exit"]
+        hooks += ["vm_unmapped_area", "sched_process_fork", "sched_process_exec", "sched_process_exit", "sys_exit"]
         return time_under(self.worker, [str(PROGRAMS / "empty_hooks"), *hooks], "attached")[0]
 
     def bpftrace(self) -> Times:

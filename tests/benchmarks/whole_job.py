@@ -98,6 +98,22 @@ def seconds_after_fault(command: list[str]) -> float:
     return (shown[0] if shown else time.monotonic()) - faulted
 
 
+def seconds_to_exit(command: list[str]) -> float:
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as process:
+        assert process.stdout
+        faulted = float(process.stdout.readline().split()[0])
+        process.wait()
+    return time.monotonic() - faulted
+
+
+def ending(_: argparse.Namespace) -> None:
+    """A scheduler waits for the exit, and not for the report."""
+    job = ["prlimit", "--core=0", *TORCH, "crash"]
+    ratios = [seconds_to_exit([TRACE_GPU, "-o", "trace.tgpu", "--", *job]) / seconds_to_exit(job) for _ in range(9)]
+    Path("trace.tgpu").unlink()
+    print(f"fault to exit: {spread(ratios, 'times the untraced job')}")
+
+
 def crash(options: argparse.Namespace) -> None:
     ours, theirs, bare = [], [], []
     dump = 'prlimit --core=unlimited "$@"; exec "$0" core core*'

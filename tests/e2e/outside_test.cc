@@ -50,6 +50,7 @@ const OutsideCase outside_cases[] = {
     {"removed_by_itself", "file-moved observed job", {"the process itself had removed"}},
     {"never_existed", "python-exception symptom unknown", {"cache/shard-8 failed with ENOENT"}},
     {"made_by_another", "file-exists likely job", {"had already made /.*/output"}},
+    {"folder_made_too_late", "file-not-made-yet likely job", {"needed /.*/output before", "make_folder"}},
     {"still_being_written",
      "file-unfinished likely job",
      {"was still writing /.*/state.pkl", "write_slowly", "500 bytes"}},

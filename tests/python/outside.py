@@ -80,6 +80,17 @@ def made_by_another():
     os.mkdir("output")
 
 
+def folder_made_too_late():
+    def make_folder(ready):
+        ready.send(None)
+        time.sleep(0.2)
+        os.mkdir("output")
+
+    maker, _ = beside(make_folder)
+    atexit.register(maker.join)
+    open("output/model.pt", "w").close()
+
+
 def write_slowly(ready):
     with open("state.pkl", "wb") as file:
         file.write(pickle.dumps(list(range(1000)))[:500])

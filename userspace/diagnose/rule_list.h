@@ -37,7 +37,7 @@
   RULE(rank_left_early, job, Crash, Exception, FailedExit)                    \
   RULE(limit_reached, limit, Crash, Exception, FailedExit)                    \
   RULE(file_moved, job, Crash, Exception, FailedExit)                         \
-  RULE(file_exists, job, Crash, Exception, FailedExit)                        \
+  RULE(file_raced, job, Crash, Exception, FailedExit)                         \
   RULE(storage_failed, storage, Crash, Exception, FailedExit)                 \
   RULE(file_unfinished, job, Crash, Exception, FailedExit)                    \
   RULE(shared_offset, job, Crash, Exception, FailedExit)                      \

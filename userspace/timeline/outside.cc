@@ -18,7 +18,8 @@ void remember_call(std::vector<OutsideCall>& all, OutsideCall call) {
   if (call.act == Act::closed) return;
 
   const auto is_alike = [&](const OutsideCall& each) { return each.act == call.act && each.error == call.error; };
-  const std::size_t most = call.error != 0 ? 4 : OutsideCall::remembered_of_a_kind;
+  // Files are removed by the folder.
+  const std::size_t most = call.error != 0 ? 4 : call.act == Act::removed ? 512 : 48;
   if (static_cast<std::size_t>(std::ranges::count_if(all, is_alike)) >= most) {
     const auto done = std::ranges::find_if(all, [&](const OutsideCall& each) { return is_alike(each) && each.closed; });
     all.erase(done != all.end() ? done : std::ranges::find_if(all, is_alike));

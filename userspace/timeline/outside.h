@@ -48,8 +48,6 @@ enum class Act {
 
 // An event too. Its paths are absolute, unless they begin with "...", and have their secrets masked.
 struct OutsideCall {
-  static constexpr std::size_t remembered_of_a_kind = 48;  // for each process
-
   Time time;
   Tid tid{};
   std::string name;

@@ -123,19 +123,16 @@ int KernelPrograms::start(const Features& features, const KernelSettings& settin
     return std::bit_ceil(std::max<std::uint64_t>(bytes, TG_PAGE_SIZE));
   };
   tg_settings& shared = skeleton_->rodata->settings;
-  shared = {
-      .cgroup_id = settings.cgroup_id,
-      .event_ring_size = ring_size(settings.event_ring_size),
-      .failure_ring_size = ring_size(settings.failure_ring_size),
-      .wall_clock_offset = (std::chrono::system_clock::now().time_since_epoch() - Clock::now().time_since_epoch()) /
-                           std::chrono::seconds(1),
-      .pid_namespace = own_pid_namespace(),
-      .collector_pid = static_cast<__u32>(getpid()),
-      .exits_only = features.descriptor_route() == Features::DescriptorRoute::syscall_exits,
-      .last_words = settings.last_words,
-      .shares_rings = settings.shares_rings,
-      .word_type = static_cast<__u32>(kernel.structure("range")),
-      .has_cookies = features.has(Feature::uprobe_multi) && has_uprobe_multi()};
+  shared = {.cgroup_id = settings.cgroup_id,
+            .event_ring_size = ring_size(settings.event_ring_size),
+            .failure_ring_size = ring_size(settings.failure_ring_size),
+            .pid_namespace = own_pid_namespace(),
+            .collector_pid = static_cast<__u32>(getpid()),
+            .exits_only = features.descriptor_route() == Features::DescriptorRoute::syscall_exits,
+            .last_words = settings.last_words,
+            .shares_rings = settings.shares_rings,
+            .word_type = static_cast<__u32>(kernel.structure("range")),
+            .has_cookies = features.has(Feature::uprobe_multi) && has_uprobe_multi()};
   bpf_map__set_max_entries(skeleton_->maps.events, shared.event_ring_size);
   bpf_map__set_max_entries(skeleton_->maps.failures, shared.failure_ring_size);
   choose_programs(*skeleton_, features, settings);
@@ -150,6 +147,7 @@ int KernelPrograms::start(const Features& features, const KernelSettings& settin
   }
   // A process that has mapped nothing has round 0, which must not pass for a recent one.
   skeleton_->bss->collector_round = 16;
+  tell_the_time();
   if (const int error = tracer_bpf::attach(skeleton_)) return error;
 
   const auto deliver = [](void* self, void* data, std::size_t size) {
@@ -224,12 +222,18 @@ const tg_settings& KernelPrograms::settings() const { return skeleton_->rodata->
 
 int KernelPrograms::wakeup_fd() const { return ring_buffer__epoll_fd(rings_); }
 
+void KernelPrograms::tell_the_time() {
+  constexpr std::time_t fresh_seconds = 120;
+  skeleton_->bss->fresh_since = std::time(nullptr) - fresh_seconds;
+}
+
 bool KernelPrograms::drain() {
   std::ranges::for_each(marks_, &RingMark::set);
   // More than the rings hold: a producer that keeps pace with us must not keep us here for ever.
   budget_ = 1 << 19;
   ring_buffer__consume(rings_);
   skeleton_->bss->wakeup_sent = 0;
+  tell_the_time();
   return std::ranges::all_of(marks_, &RingMark::is_passed);
 }
 

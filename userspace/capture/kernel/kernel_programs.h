@@ -84,6 +84,7 @@ class KernelPrograms {
  private:
   int start(const Features& features, const KernelSettings& settings);
   void stop();
+  void tell_the_time();
 
   Reader reader_;
   tracer_bpf* skeleton_ = nullptr;

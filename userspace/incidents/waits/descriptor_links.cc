@@ -11,6 +11,11 @@ namespace {
 
 std::string port_of(const std::string& address) { return address.substr(address.rfind(':') + 1); }
 
+auto address_key(const Waiter& beside, const std::string& local, const std::string& peer) {
+  const bool stays_on_host = peer.empty() || starts_with_any(local, {"127.", "[::1]"});
+  return std::tuple(stays_on_host ? beside.timeline : nullptr, local, peer);
+}
+
 // Works out one descriptor of a wait. A thread that polls several is linked to the holders of them all.
 class DescriptorLinker {
  public:
@@ -131,31 +136,26 @@ class DescriptorLinker {
   }
 
   // An address on the loopback interface means another socket on every host.
-  bool can_reach(const Holder& holder, const std::string& address) const {
-    return graph_.waiters[holder.main].timeline == waiter_.timeline || !starts_with_any(address, {"127.", "[::1]"});
-  }
-
   const Holder* listener_at(const std::string& address, bool on_this_host) const {
     for (const std::string& local : {address, "0.0.0.0:" + port_of(address), "[::]:" + port_of(address)}) {
-      for (auto [each, end] = holders_.by_address.equal_range(local); each != end; ++each) {
-        const bool here = graph_.waiters[each->second.main].timeline == waiter_.timeline;
-        if (each->second.file->socket->listening && here && (on_this_host || local == address)) return &each->second;
-      }
+      const auto found = holders_.by_address.find(address_key(waiter_, local, ""));
+      if (found != holders_.by_address.end() && found->second.file->socket->listening &&
+          (on_this_host || local == address))
+        return &found->second;
     }
     return nullptr;
   }
 
   void link_tcp(const SocketState& socket) {
     doing.activity = Activity::tcp;
-    for (auto [each, end] = holders_.by_address.equal_range(socket.peer); each != end; ++each) {
-      const Holder& holder = each->second;
-      if (holder.file->socket->peer != socket.local || !can_reach(holder, socket.peer)) continue;
+    if (const auto [first, end] = holders_.by_address.equal_range(address_key(waiter_, socket.peer, socket.local));
+        first != end) {
+      const Holder& holder = first->second;
       doing.holding = Holding::known;
       doing.holders = {holder.main};
       wait_on_process(graph_, waiter_, holder.main);
       reaches_others = true;
       if (&process_of(holder.main) != waiter_.process) next = holder.main;
-      break;
     }
     // A server that waits for its client's next request is idle.
     const bool serves = listener_at(socket.local, true) != nullptr;
@@ -200,7 +200,8 @@ Holders holders_in(const WaitGraph& graph) {
     const Waiter& waiter = graph.waiters[i];
     if (graph.main_of(*waiter.process) != i) continue;
     for (const OpenFile& file : waiter.look->files) {
-      if (file.kind == OpenKind::tcp && file.socket) holders.by_address.insert({file.socket->local, {i, &file}});
+      if (file.kind == OpenKind::tcp && file.socket)
+        holders.by_address.insert({address_key(waiter, file.socket->local, file.socket->peer), {i, &file}});
       if (file.kind == OpenKind::pipe || file.kind == OpenKind::unix_socket)
         holders.by_inode.insert({{waiter.timeline, file.inode}, {i, &file}});
     }

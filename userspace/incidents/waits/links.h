@@ -13,7 +13,8 @@ struct Holder {
 
 struct Holders {
   std::multimap<std::pair<const Timeline*, std::uint64_t>, Holder> by_inode;  // of pipes and Unix sockets
-  std::multimap<std::string, Holder> by_address;                              // of TCP sockets, by their own end
+  // Of TCP sockets, by their own end and their peer. The host is given where the addresses alone do not tell it.
+  std::multimap<std::tuple<const Timeline*, std::string, std::string>, Holder> by_address;
 };
 
 Holders holders_in(const WaitGraph& graph);

@@ -1,4 +1,5 @@
-// The file was there, until a process renamed, removed or replaced it or a folder above it.
+// The file was there, until a process renamed, removed or replaced it or a folder above it; or it came
+// too soon or too late.
 #include "diagnose/outside_evidence.h"
 #include "diagnose/rule_list.h"
 
@@ -53,20 +54,34 @@ Verdict file_moved(const Case& it) {
                           "barrier."}));
 }
 
-Verdict file_exists(const Case& it) {
-  if (!failed_with(it, {EEXIST}) || it.failed_call->path.empty()) return std::nullopt;
+// One process makes a file or a folder, and another does not wait for that, or tries to make it too.
+Verdict file_raced(const Case& it) {
+  if (!failed_with(it, {EEXIST, ENOENT}) || it.failed_call->path.empty()) return std::nullopt;
   const OutsideCall& failed = *it.failed_call;
+  const bool was_there = failed.error == EEXIST;
+  const auto made_by = [](const OutsideCall& act) {
+    return act.act == Act::made_folder || act.act == Act::opened_to_write ? act.path : act.new_path;
+  };
   std::vector<PlacedCall> makers = calls_on_files(it, [&](const OutsideCall& act) {
-    return (act.act == Act::made_folder || act.act == Act::opened_to_write ? act.path : act.new_path) == failed.path;
+    return was_there ? made_by(act) == failed.path : is_within(failed.path, made_by(act));
   });
-  std::erase_if(makers, [&](const PlacedCall& each) { return each.time > failed.time + 50ms; });
+  // A process that started later is the job's next attempt, or its clean-up.
+  std::erase_if(makers, [&](const PlacedCall& each) {
+    return was_there ? each.time > failed.time + 50ms
+                     : each.time < failed.time || each.time > failed.time + 1min ||
+                           each.time - (each.call->time - each.process->key.started) > failed.time;
+  });
   if (makers.empty() || makers.back().process == &it.process) return std::nullopt;
-  return outside_finding(it, {.id = "file-exists",
-                              .confidence = Confidence::likely,
-                              .summary = fmt::format("{} had already made {}",
-                                                     name_of(makers.back(), it.timeline, it.incident), failed.path),
-                              .evidence = {evidence_of(it, makers.back(), "made it")},
-                              .advice = "let one process make it, or accept that it exists, as exist_ok=True does."});
+  const PlacedCall& maker = makers.back();
+  const std::string who = name_of(maker, it.timeline, it.incident);
+  return outside_finding(
+      it, {.id = was_there ? "file-exists" : "file-not-made-yet",
+           .confidence = Confidence::likely,
+           .summary = was_there ? fmt::format("{} had already made {}", who, failed.path)
+                                : fmt::format("it needed {} before {} had made it", made_by(*maker.call), who),
+           .evidence = {evidence_of(it, maker, "made it")},
+           .advice = was_there ? "let one process make it, or accept that it exists, as exist_ok=True does."
+                               : "wait for that process, as at a barrier."});
 }
 
 }  // namespace tracegpu::rules

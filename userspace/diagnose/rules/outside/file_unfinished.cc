@@ -34,6 +34,11 @@ Verdict file_unfinished(const Case& it) {
                   .advice =
                       "write to another name and rename it when it is complete, and have the readers wait for that, as "
                       "at a barrier."};
+  // A program may close the descriptor that it opened and write to a copy, so on this host the kernel's word counts.
+  const auto was_writing = [&](const PlacedCall& each) {
+    const bool kernel_knows = each.timeline == &it.timeline && each.time < read->time;
+    return each.ended > read->time && (kernel_knows ? read->has_writer : each.closed > read->time);
+  };
   for (const PlacedCall& each : calls_on_files(it, [&](const OutsideCall& act) {
          return act.path == read->path && (act.act == Act::opened_to_write || act.act == Act::truncated);
        })) {
@@ -44,15 +49,15 @@ Verdict file_unfinished(const Case& it) {
       if (each.time < read->time) continue;
       finding.summary = fmt::format("{} truncated {} while it was being read", who, read->path);
       finding.evidence = {evidence_of(it, each, "truncated it")};
-    } else if (each.closed > read->time && each.ended > read->time &&
-               (read->has_writer || each.timeline != &it.timeline || each.time > read->time)) {
+    } else if (was_writing(each)) {
+      if (!finding.summary.empty() && each.closed <= read->time) continue;
       finding.summary = fmt::format("{} was still writing {}", who, read->path);
       finding.evidence = {evidence_of(it, each, "opened it for writing")};
     } else if (each.closed == Time::max() && each.ended <= read->time && each.process->fatal_signal() != 0) {
       finding.summary = fmt::format("{} died of {} while it was writing {}", who,
                                     signal_name(each.process->fatal_signal()), read->path);
       finding.evidence = {evidence_of(it, each, "opened it for writing, and never closed it")};
-    } else if (each.closed != Time::max()) {
+    } else if (each.closed != Time::max() && !read->has_writer) {
       finding.summary.clear();  // it has been written whole since
     }
   }

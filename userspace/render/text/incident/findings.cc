@@ -21,7 +21,9 @@ std::string words_of_best_finding(const Incident& incident) {
 
 std::string judgement_of(const Incident& incident) {
   return fmt::format("Blame: {}. Action: {}.{}", blame_name(incident.blame), action_name(incident.action),
-                     !incident.root ? " It may only reflect a failure on another host." : *incident.root ? "" : " It only reflects a failure elsewhere.");
+                     !incident.root   ? " It may only reflect a failure on another host."
+                     : *incident.root ? ""
+                                      : " It only reflects a failure elsewhere.");
 }
 
 void write_findings(Page& page, const Incident& incident) {
@@ -29,12 +31,14 @@ void write_findings(Page& page, const Incident& incident) {
     page.line("Cause: not known. No rule explains this; the facts follow.", Style::heading);
   for (const Finding& finding : incident.findings) {
     const bool first = &finding == incident.findings.data();
-    const std::string line = fmt::format("{} ({}): {}. [{}]", first ? heading_of(finding) : "Also",
-                                         confidence_name(finding.confidence), finding.summary, finding.id);
+    const std::string line =
+        fmt::format("{} ({}): {}{} [{}]", first ? heading_of(finding) : "Also", confidence_name(finding.confidence),
+                    finding.summary, finding.summary.ends_with('.') ? "" : ".", finding.id);
     page.paragraph("", line, first ? Style::heading : Style::plain);
     if (!first && !page.shows_all()) continue;
     for (const Evidence& evidence : finding.evidence) page.paragraph("  ", evidence.text);
-    if (!finding.advice.empty()) page.paragraph("  ", (finding.symptom ? "Next: " : "Fix: ") + finding.advice); }
+    if (!finding.advice.empty()) page.paragraph("  ", (finding.symptom ? "Next: " : "Fix: ") + finding.advice);
+  }
   page.paragraph("", judgement_of(incident));
 }
 
