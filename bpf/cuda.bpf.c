@@ -198,23 +198,28 @@ static __always_inline void keep_callers_registers(struct tg_cuda_thread* thread
   thread->registers.words[REG_SP] = slot + 8;
 }
 
+// Reads what the call has written through its arguments, and returns the address of a name among them. Inlined, its
+// variables would take the deepest chain of calls past the 512 bytes of stack that it may have.
+static __noinline __u64 follow_arguments(struct tg_cuda_log* log) {
+  const struct tg_cuda_recipe* recipe = recipe_of(log->open.row);
+  __u64 name = 0;
+#pragma unroll
+  for (int i = 0; i < TG_CUDA_ARGUMENTS; i++) {
+    if (recipe->arguments[i].reading == TG_READ_NONE) break;
+    name |= tg_cuda_follow(log, &recipe->arguments[i], i);
+  }
+  return name;
+}
+
 // Closes the open call with its result.
 __noinline int end_call(__u64 ids, __u64 result) {
   struct tg_cuda_thread_key key = {ids >> 32, ids};
   struct tg_cuda_thread* thread = bpf_map_lookup_elem(&threads, &key);
   if (!thread) return 0;
   struct tg_cuda_log* log = &thread->log;
-  const struct tg_cuda_recipe* recipe = recipe_of(log->open.row);
   log->open.ended = bpf_ktime_get_ns();
   log->open.result = result;
-  __u64 name = 0;
-  if (log->open.result == 0) {
-#pragma unroll
-    for (int i = 0; i < TG_CUDA_ARGUMENTS; i++) {
-      if (recipe->arguments[i].reading == TG_READ_NONE) break;
-      name |= tg_cuda_follow(log, &recipe->arguments[i], i);
-    }
-  }
+  __u64 name = log->open.result == 0 ? follow_arguments(log) : 0;
   write_allocating_line(thread, ids);
   __u64 registers = as_number(&thread->registers);
   if (close_call(ids, name, registers) == TG_NEWS_STICKY) write_cuda_error_stack(registers);

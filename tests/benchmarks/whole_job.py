@@ -176,8 +176,11 @@ def flood(_: argparse.Namespace) -> None:
         print(f"flood: {flood_at(rate)}")
 
 
+CASES = loader, crash, ending, startup, flood
+
+
 def main() -> None:
-    cases: dict[str, Callable[[argparse.Namespace], None]] = {f.__name__: f for f in (loader, crash, startup, flood)}
+    cases: dict[str, Callable[[argparse.Namespace], None]] = {f.__name__: f for f in CASES}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=list(cases), default=list(cases))
     parser.add_argument("--pystack", default="pystack", help="where it is")

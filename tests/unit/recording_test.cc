@@ -155,5 +155,17 @@ TEST(Recording, Format1OpensWhole) {
   EXPECT_EQ(text_of(recording.timeline), read_file(sample + ".txt"));
 }
 
+// Release 1a5dddf added events to format 1, and wrote these.
+TEST(Recording, WhatRelease1a5dddfWroteOpensWhole) {
+  const std::map<std::string, std::string> findings{
+      {"hang", "deadlock"}, {"exception", "python-exception"}, {"nccl", "killed"}, {"limit", "limit-reached"}};
+  for (const auto& [name, finding] : findings) {
+    const Recording recording = read_recording(SOURCE_DIR "/tests/recordings/format-1-" + name + ".tgpu");
+    EXPECT_EQ(recording.damage, "") << name;
+    EXPECT_EQ(diagnose(recording.timeline).at(0).findings.at(0).id, finding);
+    EXPECT_EQ(json_of(recording.timeline).find("AllReduce") != std::string::npos, name == "nccl");
+  }
+}
+
 }  // namespace
 }  // namespace tracegpu::test

@@ -5,6 +5,7 @@
 #include <fstream>
 #include <regex>
 
+#include "base/handles.h"
 #include "capture/cuda/xid_log.h"
 #include "diagnose/diagnose.h"
 #include "incidents/needed_stacks.h"
@@ -14,7 +15,6 @@
 #include "timeline/cuda/xid_address.h"
 #include "timeline/cuda/xid_catalog.h"
 #include "timeline/cuda/xid_view.h"
-#include "base/handles.h"
 
 namespace tracegpu::test {
 namespace {

@@ -6,8 +6,8 @@
 #include <string_view>
 
 #include "capture/collector.h"
-#include "knowledge/knowledge.h"
 #include "examine/incident_command.h"
+#include "knowledge/knowledge.h"
 
 namespace tracegpu {
 

@@ -67,7 +67,11 @@ int run_snapshot_through_agent(const TraceOptions& options, const std::string& s
   if (saved) saved->commit();
   const std::string path = fmt::format("/proc/self/fd/{}", copy.get());
   if (exports) run_export({.files = {path}, .output = options.output});
-  const int status = run_report({.files = {path}, .json = options.json, .all = options.all, .json_output = options.json_output, .fails_on_incident = options.fails_on_incident});
+  const int status = run_report({.files = {path},
+                                 .json = options.json,
+                                 .all = options.all,
+                                 .json_output = options.json_output,
+                                 .fails_on_incident = options.fails_on_incident});
   if (!options.output.empty()) say("saved " + options.output);
   return status;
 }

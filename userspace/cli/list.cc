@@ -135,7 +135,8 @@ int run_list(const ListOptions& options) {
     for (const Occurrence* each : newest_first(found.groups))
       rows.push_back(row_of(*each, each->file.empty() ? "none" : format_size(each->size)));
   } else {
-    for (const Group& group : found.groups) rows.push_back(row_of(group.latest(), std::to_string(group.count) + (group.may_have_more ? "+" : "")));
+    for (const Group& group : found.groups)
+      rows.push_back(row_of(group.latest(), std::to_string(group.count) + (group.may_have_more ? "+" : "")));
   }
   Page page = page_for(STDOUT_FILENO);
   write_table(page, std::move(rows));

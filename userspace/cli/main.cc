@@ -125,17 +125,24 @@ void add_symbols(CLI::App& app, std::vector<std::string>& folders) {
 }
 
 void add_scripting(CLI::App& app, std::string& json_output, bool& fails_on_incident) {
-  app.add_option("--json-output", json_output, "Write the JSON report to this file as well")->type_name("FILE")->check(refuse_empty);
+  app.add_option("--json-output", json_output, "Write the JSON report to this file as well")
+      ->type_name("FILE")
+      ->check(refuse_empty);
   app.add_flag("--fail-on-incident", fails_on_incident, "Exit with status 3 if there is an incident");
 }
 
 void add_on_incident(CLI::App& app, CommandOptions& options) {
   const auto set_limit = [&options](const std::string& text) {
     options.limit = parse_duration(text).value_or(Duration{});
-    if (options.limit <= Duration{}) misused(fmt::format("--on-incident-limit: \"{}\" is not a duration such as 30s or 5m", text));
+    if (options.limit <= Duration{})
+      misused(fmt::format("--on-incident-limit: \"{}\" is not a duration such as 30s or 5m", text));
   };
-  app.add_option("--on-incident", options.command, "Run this shell command for each incident, with the JSON report on stdin")->type_name("COMMAND");
-  app.add_option_function<std::string>("--on-incident-limit", set_limit, "Kill that command after this long (default 1 min)")->type_name("TIME");
+  app.add_option("--on-incident", options.command,
+                 "Run this shell command for each incident, with the JSON report on stdin")
+      ->type_name("COMMAND");
+  app.add_option_function<std::string>("--on-incident-limit", set_limit,
+                                       "Kill that command after this long (default 1 min)")
+      ->type_name("TIME");
 }
 
 CLI::App* add_export(CLI::App& app, ExportOptions& options) {
@@ -343,7 +350,8 @@ int run(std::vector<std::string> arguments) {
     use_site_knowledge(read_site_knowledge(known_failures));
     return run_snapshot(trace, list.query.store);
   }
-  if (launches && trace.fails_on_incident) misused("--fail-on-incident is not for a launched job, whose own status is passed on");
+  if (launches && trace.fails_on_incident)
+    misused("--fail-on-incident is not for a launched job, whose own status is passed on");
   if (launches && trace.command.empty()) misused("no command follows --");
   const int targets = static_cast<int>(launches) + static_cast<int>(!trace.pids.empty()) +
                       static_cast<int>(!trace.capture.cgroup.empty());

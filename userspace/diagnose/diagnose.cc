@@ -25,6 +25,8 @@ void pass_judgement(Incident& incident) {
   incident.blame = is_sure ? best->blame : Blame::unknown;
   incident.action =
       incident.blame != Blame::unknown ? best->action.value_or(usual_action(incident.blame)) : Action::unknown;
+  // A fault that was found in the job's own code here needs no other host to explain it.
+  if (!incident.root && incident.action == Action::fix && !best->symptom) incident.root = true;
 }
 
 // A cause leads a symptom, and a guess leads nothing, unless its rule says that it tells more than a symptom does.

@@ -7,9 +7,9 @@
 
 #include "base/ids.h"
 #include "capture/collector.h"
+#include "examine/incident_command.h"
 #include "incidents/job/ranks.h"
 #include "knowledge/knowledge.h"
-#include "examine/incident_command.h"
 
 namespace tracegpu {
 

@@ -42,13 +42,14 @@ constexpr std::size_t most_waiting_commands = 16;  // for each of the queues
 std::vector<std::string> variables_of(const Incident& incident) {
   const Program& program = incident.process->program;
   const Labels labels = labels_of(program);
-  const std::pair<const char*, std::string> values[] = {
-      {"JOB", !labels.slurm_job.empty() ? labels.slurm_job : !labels.pod_uid.empty() ? labels.pod_uid : program.job_id},
-      {"PID", fmt::format("{}", incident.process->pid())},
-      {"KIND", std::string(incident.kind_name())},
-      {"BLAME", std::string(blame_name(incident.blame))},
-      {"ACTION", std::string(action_name(incident.action))},
-      {"ROOT", std::string(root_name(incident.root))}};
+  const std::pair<const char*, std::string> values[] = {{"JOB", !labels.slurm_job.empty() ? labels.slurm_job
+                                                                : !labels.pod_uid.empty() ? labels.pod_uid
+                                                                                          : program.job_id},
+                                                        {"PID", fmt::format("{}", incident.process->pid())},
+                                                        {"KIND", std::string(incident.kind_name())},
+                                                        {"BLAME", std::string(blame_name(incident.blame))},
+                                                        {"ACTION", std::string(action_name(incident.action))},
+                                                        {"ROOT", std::string(root_name(incident.root))}};
   std::vector<std::string> variables;
   for (const auto& [name, value] : values) variables.push_back(fmt::format("TRACE_GPU_{}={}", name, printable(value)));
   return variables;
@@ -61,25 +62,30 @@ IncidentCommand::IncidentCommand(CommandOptions options, User user, std::vector<
   if (!environment_.empty()) return;
   if (user_.through_sudo) environment_ = {"HOME=" + user_.home, "USER=" + user_.name, "LOGNAME=" + user_.name};
   for (char** each = environ; *each != nullptr; each++) {
-    if (!user_.through_sudo || !starts_with_any(*each, {"HOME=", "USER=", "LOGNAME="})) environment_.emplace_back(*each);
+    if (!user_.through_sudo || !starts_with_any(*each, {"HOME=", "USER=", "LOGNAME="}))
+      environment_.emplace_back(*each);
   }
 }
 
 bool IncidentCommand::has_room() const {
-  return std::ranges::any_of(queues_, [](const WorkQueue& queue) { return queue.waiting_cost() < most_waiting_commands; });
+  return std::ranges::any_of(queues_,
+                             [](const WorkQueue& queue) { return queue.waiting_cost() < most_waiting_commands; });
 }
 
 bool IncidentCommand::post(const Timeline& timeline, const Incident& incident) {
   if (!has_room()) return false;
   std::vector<std::string> environment = environment_;
   std::ranges::move(variables_of(incident), std::back_inserter(environment));
-  std::ranges::min_element(queues_, {}, [](const WorkQueue& queue) { return std::pair(!queue.idle(), queue.waiting_cost()); })
-      ->post([this, report = json_report({{&timeline, {incident}}}, default_clock_error), environment = std::move(environment)] { run(report, environment); });
+  std::ranges::min_element(queues_, {},
+                           [](const WorkQueue& queue) { return std::pair(!queue.idle(), queue.waiting_cost()); })
+      ->post([this, report = json_report({{&timeline, {incident}}}, default_clock_error),
+              environment = std::move(environment)] { run(report, environment); });
   return true;
 }
 
 void IncidentCommand::run(const std::string& report, const std::vector<std::string>& environment) const {
-  if (Clock::now() >= deadline_.load()) return say("--on-incident: the command was not run, because trace-gpu is stopping");
+  if (Clock::now() >= deadline_.load())
+    return say("--on-incident: the command was not run, because trace-gpu is stopping");
   const std::vector<std::string> words{"sh", "-c", options_.command};
   const std::vector<char*> arguments = pointers_to(words), variables = pointers_to(environment);
   // A file, unlike a pipe, holds up nobody if the command does not read it.

@@ -23,10 +23,12 @@ IncidentKeeper::IncidentKeeper(const AgentSettings& settings, Header header, Sto
     : store_(store),
       metrics_(metrics),
       ledger_(ledger),
-      command_(settings.on_incident.command.empty() ? nullptr : std::make_unique<IncidentCommand>(settings.on_incident, User{})),
+      command_(settings.on_incident.command.empty() ? nullptr
+                                                    : std::make_unique<IncidentCommand>(settings.on_incident, User{})),
       examiner_(
           std::move(header), settings, store, std::move(unwind),
-          [this](const Occurrence& occurrence, std::string_view recording) { return keep(occurrence, recording); }, command_.get()),
+          [this](const Occurrence& occurrence, std::string_view recording) { return keep(occurrence, recording); },
+          command_.get()),
       log_(STDOUT_FILENO),
       complaints_(STDERR_FILENO),
       most_waiting_bytes_(std::max<std::size_t>(2 * settings.window_size, 16 << 20)) {

@@ -50,12 +50,14 @@ std::vector<StackUnwound> unwind_innermost_frames(const std::vector<StackRef>& s
 
 }  // namespace
 
-JobExaminer::JobExaminer(Header header, const AgentSettings& settings, const Store& store, Unwind unwind, Keep keep, IncidentCommand* command)
+JobExaminer::JobExaminer(Header header, const AgentSettings& settings, const Store& store, Unwind unwind, Keep keep,
+                         IncidentCommand* command)
     : header_(std::move(header)),
       settings_(settings),
       store_(store),
       unwind_(std::move(unwind)),
-      keep_(std::move(keep)), command_(command) {}
+      keep_(std::move(keep)),
+      command_(command) {}
 
 Header JobExaminer::header_for(const DueJob& job) const {
   // The clocks are compared anew: the wall clock may have been set many times since the agent started.
@@ -103,7 +105,7 @@ bool JobExaminer::count_as_repeat(const Timeline& timeline, const Suspect& suspe
   const Verdict& verdict = known->second;
   Occurrence occurrence = describe(timeline, suspect.incident, suspect.fingerprint.first);
   const Occurrence& first = verdict.first;
- occurrence.signature = first.signature;
+  occurrence.signature = first.signature;
   const bool may_try = Clock::now() >= verdict.next_try || occurrence.job() != first.job();
   if (!hurry && may_try && store_.wants_sample(occurrence)) return false;
   if (occurrence.finding != first.finding) {
@@ -145,13 +147,12 @@ void JobExaminer::analyze(Examination& examination, const DueJob& job, const std
     }
     diagnose(timeline, *incident);
     Occurrence occurrence = describe(timeline, *incident, job.owner);
- occurrence.command_ran = command_ != nullptr && command_->post(timeline, *incident);
+    occurrence.command_ran = command_ != nullptr && command_->post(timeline, *incident);
     const bool wanted = store_.wants_sample(occurrence);
     const bool saved = keep_(occurrence, wanted ? examination.recording_of(*incident, incidents) : std::string());
     if (!payers.contains(&budget_of(suspect))) continue;
-    verdicts_.insert_or_assign(
-        suspect.fingerprint, Verdict{occurrence,
-                                     wanted && !saved ? Clock::now() + retry_interval : Time{}});
+    verdicts_.insert_or_assign(suspect.fingerprint,
+                               Verdict{occurrence, wanted && !saved ? Clock::now() + retry_interval : Time{}});
   }
   for (Budget* budget : payers) budget->spend(Clock::now() - began, began);
 }

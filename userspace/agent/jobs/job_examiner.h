@@ -18,7 +18,8 @@ class JobExaminer {
   // `recording` is empty for an incident that is only to be counted. Returns whether a recording was saved.
   using Keep = std::function<bool(const Occurrence& occurrence, std::string_view recording)>;
 
-  JobExaminer(Header header, const AgentSettings& settings, const Store& store, Unwind unwind, Keep keep, IncidentCommand* command = nullptr);
+  JobExaminer(Header header, const AgentSettings& settings, const Store& store, Unwind unwind, Keep keep,
+              IncidentCommand* command = nullptr);
 
   // A job that is being examined. One with many incidents takes several steps, so that others can go in between.
   struct Progress {
@@ -56,7 +57,7 @@ class JobExaminer {
   const Store& store_;
   const Unwind unwind_;
   const Keep keep_;
-  IncidentCommand* const command_;  // null if there is none
+  IncidentCommand* const command_;                                             // null if there is none
   std::map<std::pair<std::uint32_t, std::size_t>, Verdict> verdicts_;          // by owner and fingerprint
   std::map<std::pair<std::uint32_t, std::string>, Budget> unwinding_budgets_;  // by owner and program
   std::map<std::uint32_t, std::string> user_names_;

@@ -143,9 +143,11 @@ void Metrics::count_incident(const Occurrence& occurrence) {
   // A guess is not charted as a cause.
   const bool explained = !occurrence.finding.empty() && occurrence.confidence != confidence_name(Confidence::possible);
   const std::lock_guard lock(mutex_);
-  series(Name::incidents, fmt::format("{},{},{},{},{},{}", label("kind", occurrence.kind),
-                                      label("signal", occurrence.signal.empty() ? "none" : occurrence.signal),
-                                      label("finding", explained ? occurrence.finding : "unknown"), label("blame", occurrence.blame), label("action", occurrence.action), label("root", root_name(occurrence.root))))++;
+  series(Name::incidents,
+         fmt::format("{},{},{},{},{},{}", label("kind", occurrence.kind),
+                     label("signal", occurrence.signal.empty() ? "none" : occurrence.signal),
+                     label("finding", explained ? occurrence.finding : "unknown"), label("blame", occurrence.blame),
+                     label("action", occurrence.action), label("root", root_name(occurrence.root))))++;
 }
 
 void Metrics::count_loss(std::string_view source, std::uint64_t count) {

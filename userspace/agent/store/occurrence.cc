@@ -16,7 +16,10 @@ Occurrence describe_occurrence(const Header& header, const Incident& incident, s
                         .labels = labels_of(process.program),
                         .job_id = process.program.job_id,
                         .rank = process.program.rank,
-                        .signature = incident.signature, .blame = std::string(blame_name(incident.blame)), .action = std::string(action_name(incident.action)), .root = incident.root};
+                        .signature = incident.signature,
+                        .blame = std::string(blame_name(incident.blame)),
+                        .action = std::string(action_name(incident.action)),
+                        .root = incident.root};
   if (incident.findings.empty()) return occurrence;
   const Finding& best = incident.findings.front();
   occurrence.finding = best.id;

@@ -33,9 +33,9 @@ struct Occurrence {
   std::string blame;
   std::string action;
   std::optional<bool> root;
-  bool command_ran = false;  // that of --on-incident. This is not saved
+  bool command_ran = false;   // that of --on-incident. This is not saved
   std::uint64_t ordinal = 0;  // its place in its signature's count; 0 in an index from before this was saved
-  std::string file;     // its recording, if that is kept: in the store a name, and to its readers a path
+  std::string file;           // its recording, if that is kept: in the store a name, and to its readers a path
   std::uint64_t size = 0;
   std::uint32_t page = 0;  // of the index; 0 is the index's own file
 
@@ -47,7 +47,7 @@ struct Group {
   std::uint64_t count = 0;
   WallTime first;
   std::vector<Occurrence> recent;  // with all that have a recording; oldest first, and never empty
-  bool may_have_more = false;  // a query has cut `count` to a span, of which the index remembers only part
+  bool may_have_more = false;      // a query has cut `count` to a span, of which the index remembers only part
   std::set<std::uint32_t> pages;   // the further files of its index
 
   const Occurrence& latest() const { return recent.back(); }

@@ -34,8 +34,10 @@ void count_from(WallTime since, Group& group) {
   const auto first = std::ranges::lower_bound(group.recent, since, {}, &Occurrence::time);
   if (group.first >= since || first == group.recent.end()) return;
   const auto remembered = static_cast<std::uint64_t>(group.recent.end() - first);
-  group.may_have_more = group.count > group.recent.size() && (first == group.recent.begin() || first[-1].ordinal + 1 != first->ordinal);
-  group.count = first->ordinal != 0 ? std::max(group.count - std::min(group.count, first->ordinal - 1), remembered) : remembered;
+  group.may_have_more =
+      group.count > group.recent.size() && (first == group.recent.begin() || first[-1].ordinal + 1 != first->ordinal);
+  group.count =
+      first->ordinal != 0 ? std::max(group.count - std::min(group.count, first->ordinal - 1), remembered) : remembered;
 }
 
 }  // namespace

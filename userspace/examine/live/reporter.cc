@@ -24,7 +24,8 @@ constexpr std::size_t most_waiting_tasks = 256;
 
 }  // namespace
 
-Reporter::Reporter(const TraceOptions& options, User user, Header header, Unwind unwind, std::vector<std::string> environment)
+Reporter::Reporter(const TraceOptions& options, User user, Header header, Unwind unwind,
+                   std::vector<std::string> environment)
     : options_(options),
       user_(std::move(user)),
       header_(std::move(header)),
@@ -116,7 +117,8 @@ void Reporter::report_on(const Excerpt& window, FileHolds holds, bool last) {
   if (!options_.json) {
     print_text(timeline, incidents, last);
   } else if (last) {
-    write_json(timeline, incidents, [&](std::string_view text) { print(text); }); }
+    write_json(timeline, incidents, [&](std::string_view text) { print(text); });
+  }
   if (command_) run_command(timeline, incidents, last);
   if (!json_output_ || !last) return;
   write_json(timeline, incidents, [&](std::string_view text) { json_output_->write(text); });
@@ -127,7 +129,8 @@ void Reporter::run_command(const Timeline& timeline, const std::vector<Incident>
   for (const Incident& incident : incidents) {
     if ((!last && !incident.is_complete()) || was_reported_as_another(incident, commanded_)) continue;
     if (commanded_.insert(incident.id()).second && !command_->post(timeline, incident))
-      say(fmt::format("--on-incident: the command was not run for pid {}, because too many are waiting", incident.process->pid()));
+      say(fmt::format("--on-incident: the command was not run for pid {}, because too many are waiting",
+                      incident.process->pid()));
   }
 }
 
@@ -168,14 +171,16 @@ void Reporter::print_text(const Timeline& timeline, const std::vector<Incident>&
     write_limits(page, timeline, incidents);
   if (recording_ && recording_->whole() && (any_new || (summarize && !any_incident_))) {
     page.gap();
-    page.line(fmt::format("Saved {0}.  For more: trace-gpu report {0} --all, or --html report.html", recording_->path()));
-}
+    page.line(
+        fmt::format("Saved {0}.  For more: trace-gpu report {0} --all, or --html report.html", recording_->path()));
+  }
   if (last && export_ && export_->saved() && !options_.quiet)
     page.line(fmt::format("Saved {}.  Open it at https://ui.perfetto.dev", options_.output));
   if (!page.text().empty()) print((options_.command.empty() ? "" : "\n") + page.text());
 }
 
-void Reporter::write_json(const Timeline& timeline, const std::vector<Incident>& incidents, const std::function<void(std::string_view)>& write) const {
+void Reporter::write_json(const Timeline& timeline, const std::vector<Incident>& incidents,
+                          const std::function<void(std::string_view)>& write) const {
   // The file has the incidents that have left the window.
   if (Fd file = timeline.window_start() && recording_ ? recording_->reopen() : Fd()) {
     RecordingReader reader(std::move(file), recording_->path());

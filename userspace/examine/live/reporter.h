@@ -6,10 +6,10 @@
 #include "base/work_queue.h"
 #include "examine/commands.h"
 #include "examine/examination.h"
+#include "examine/files/output_file.h"
 #include "examine/live/live_export.h"
 #include "examine/live/live_recording.h"
 #include "render/text/repeats.h"
-#include "examine/files/output_file.h"
 
 namespace tracegpu {
 
@@ -18,7 +18,8 @@ namespace tracegpu {
 class Reporter {
  public:
   // With -o, throws if the file cannot be written.
-  Reporter(const TraceOptions& options, User user, Header header, Unwind unwind, std::vector<std::string> environment = {});
+  Reporter(const TraceOptions& options, User user, Header header, Unwind unwind,
+           std::vector<std::string> environment = {});
   Reporter(const Reporter&) = delete;
   Reporter& operator=(const Reporter&) = delete;
 
@@ -45,7 +46,8 @@ class Reporter {
   void report_on(const Excerpt& window, FileHolds holds, bool last);
   bool is_brief(const Incident& incident) const;
   void print_text(const Timeline& timeline, const std::vector<Incident>& incidents, bool last);
-  void write_json(const Timeline& timeline, const std::vector<Incident>& incidents, const std::function<void(std::string_view)>& write) const;
+  void write_json(const Timeline& timeline, const std::vector<Incident>& incidents,
+                  const std::function<void(std::string_view)>& write) const;
   void run_command(const Timeline& timeline, const std::vector<Incident>& incidents, bool last);
   void print(std::string_view text);
 

@@ -48,7 +48,8 @@ class Trace {
     hang_watch_.reset();
     collector_.reset();
     if (!job_ && !written) return number(ExitStatus::failed);
-    if (!job_) return number(options_.fails_on_incident && reporter_->found_any() ? ExitStatus::incident : ExitStatus::ok);
+    if (!job_)
+      return number(options_.fails_on_incident && reporter_->found_any() ? ExitStatus::incident : ExitStatus::ok);
     // The trace may be over before the job is, and with -d long before.
     while (!job_->wait_status()) {
       pollfd readable{relay_->fd(), POLLIN, 0};
@@ -82,8 +83,10 @@ class Trace {
       for (const std::string& path : likely_interpreters(options_.command, caller.environment))
         collector_->expect_program(path);
     }
-    reporter_.emplace(options_, caller.user, header_, [user = caller.user](const std::vector<StackRef>& stacks) {
-      return unwind_in_sandbox(stacks, user); }, caller.environment);
+    reporter_.emplace(
+        options_, caller.user, header_,
+        [user = caller.user](const std::vector<StackRef>& stacks) { return unwind_in_sandbox(stacks, user); },
+        caller.environment);
     if (!options_.snapshot)
       hang_watch_.emplace(*collector_, WatchOptions{options_.hang_after, options_.hang_after.has_value()},
                           [](Pid) { return 1; });

@@ -123,7 +123,7 @@ class TimelineJson {
         {"python", python(view.process, view.python)},
         {"blame", blame_name(incident.blame)},
         {"action", action_name(incident.action)},
-        {"root", or_null(incident.root)},
+        {"root", incident.root ? Json(*incident.root) : Json()},
         {"survived", incident.survivor != nullptr},
         {"circumstances", incident.circumstances},
         {"signature", incident.signature},

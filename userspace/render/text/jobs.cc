@@ -111,9 +111,10 @@ std::vector<std::string> failures_of(const JobRanks& job, bool with_causes) {
     const Duration after = failure.time - job.ranks[0].failure->time;
     const std::string offset = i == 0 ? "0" : (after < Duration{} ? "-" : "+") + format_duration(after);
     lines.push_back(fmt::format("{:>9}  {}: {}{}", offset, name_of(job.ranks[i]), describe(failure),
-                                !failure.finding                            ? ""
-                                : with_causes && causes.insert(failure.finding->id).second ? ". " + cause_of(*failure.finding)
-                                                                            : " [" + failure.finding->id + "]"));
+                                !failure.finding ? ""
+                                : with_causes && causes.insert(failure.finding->id).second
+                                    ? ". " + cause_of(*failure.finding)
+                                    : " [" + failure.finding->id + "]"));
   }
   return lines;
 }

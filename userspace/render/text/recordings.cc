@@ -1,10 +1,10 @@
 #include "render/text/recordings.h"
 
+#include <fmt/core.h>
+#include "base/text.h"
 #include "render/text/incident/collectives.h"
 #include "render/text/jobs.h"
 #include "render/text/report.h"
-#include "base/text.h"
-#include <fmt/core.h>
 
 namespace tracegpu {
 
@@ -34,9 +34,12 @@ void write_reports(Page& page, const std::vector<Analysis>& analyses, Duration c
   std::multimap<std::pair<int, WallTime>, const Analysis*> by_failure;
   for (const Analysis& each : analyses) {
     const bool has_failed = !each.incidents.empty() && !each.shares_a_hang;
-    const bool has_root = std::ranges::any_of(each.incidents, [](const Incident& incident) { return incident.root.value_or(true); });
-    by_failure.emplace(has_failed ? std::pair(has_root ? 0 : 1, wall_time(each.timeline->header(), each.incidents[0].time))
-                                  : std::pair(2, WallTime::max()), &each);
+    const bool has_root =
+        std::ranges::any_of(each.incidents, [](const Incident& incident) { return incident.root.value_or(true); });
+    by_failure.emplace(has_failed
+                           ? std::pair(has_root ? 0 : 1, wall_time(each.timeline->header(), each.incidents[0].time))
+                           : std::pair(2, WallTime::max()),
+                       &each);
   }
   IncidentWriter writer;
   std::size_t shown = 0;
@@ -46,7 +49,8 @@ void write_reports(Page& page, const std::vector<Analysis>& analyses, Duration c
     if (!page.shows_all() && shown > 0 && (order.first != lead || lead == 1 || shown == most_hosts)) break;
     shown++;
     page.gap();
-    if (several && (page.shows_all() || analysis->incidents.empty())) page.line("Recorded on " + analysis->timeline->header().host, Style::heading);
+    if (several && (page.shows_all() || analysis->incidents.empty()))
+      page.line("Recorded on " + analysis->timeline->header().host, Style::heading);
     write_report(page, *analysis->timeline, analysis->incidents, &writer, analysis->shares_a_hang);
     if (analysis->truncated) page.line("Note: The recording ends before the trace did.", Style::quiet);
   }

@@ -96,7 +96,8 @@ void write_incident(Page& page, const IncidentView& view) {
   if (words.lists_threads) write_threads(page, timeline, view.threads, incident.time, told);
   write_cuda(page, timeline, view.process, view.threads, incident.time, incident.address());
   page.gap();
-  if (page.shows_all() || incident.process->descriptor_loss || view.site.received != nullptr) write_transfers(page, timeline, incident);
+  if (page.shows_all() || incident.process->descriptor_loss || view.site.received != nullptr)
+    write_transfers(page, timeline, incident);
   // A snapshot has no history.
   if (timeline.end_reason() != "snapshot") write_history(page, timeline, incident);
   write_consequences(page, incident, "Afterwards");
@@ -170,7 +171,9 @@ std::vector<std::string> limits_of(const Timeline& timeline, const std::vector<I
       notes.push_back(fmt::format("Lost {} ({}): this history has gaps.", count_of(total, "event"), source));
     }
   }
-  const auto is_unexplained = [](const Incident& incident) { return incident.findings.empty() || incident.findings[0].symptom; };
+  const auto is_unexplained = [](const Incident& incident) {
+    return incident.findings.empty() || incident.findings[0].symptom;
+  };
   if (const auto start = timeline.window_start(); start && (all || std::ranges::all_of(incidents, is_unexplained))) {
     notes.push_back(fmt::format("Of the time before {}, only long-lived facts were kept.", utc_time(timeline, *start)));
   }

@@ -30,7 +30,8 @@ void write_exception(Page& page, const IncidentView& view) {
     // The finding tells the rest of the chain.
     if (!is_first && !page.shows_all()) continue;
     const char* heading = is_first ? "Traceback, innermost first, of " : headings[static_cast<int>(each.link)];
-    const bool is_told = !page.shows_all() && words_of_best_finding(view.incident).find(describe(each)) != std::string::npos;
+    const bool is_told =
+        !page.shows_all() && words_of_best_finding(view.incident).find(describe(each)) != std::string::npos;
     page.paragraph("", heading + (is_told ? each.type : describe(each)), Style::heading);
     write_stack(page, traceback, is_first ? first_lines : later_lines, words_of_best_finding(view.incident));
   }
@@ -44,7 +45,9 @@ bool speaks_for_itself(const Incident& incident) {
   };
   // Evidence that cites an event is news, which stderr could not have given.
   const auto cites = [](const Evidence& each) { return each.citation.has_value(); };
-  if (!incident.findings.empty() && !incident.findings[0].symptom && std::ranges::any_of(incident.findings[0].evidence, cites)) return false;
+  if (!incident.findings.empty() && !incident.findings[0].symptom &&
+      std::ranges::any_of(incident.findings[0].evidence, cites))
+    return false;
   return std::ranges::none_of(incident.consequences, is_of_a_larger_job) &&
          (raised != nullptr || incident.findings.empty() || incident.findings[0].symptom);
 }
