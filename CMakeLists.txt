@@ -4,6 +4,7 @@ project(trace-gpu VERSION 0.1.0 LANGUAGES C CXX)
 option(TRACE_GPU_TESTS "Build the tests and benchmarks" OFF)
 set(TRACE_GPU_SANITIZE "" CACHE STRING "Build the program and its tests with `address` (ASan and UBSan) or `thread` (TSan)")
 option(TRACE_GPU_FUZZ "Build only the fuzzers, with clang and libFuzzer" OFF)
+option(TRACE_GPU_FLEET "Build the uplink and the hub, which need libnats, libpq and cpp-httplib" ON)
 option(TRACE_GPU_UNITY "Compile each layer as one unit: faster from scratch, slower after an edit" ON)
 
 if(NOT CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")

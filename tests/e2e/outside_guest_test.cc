@@ -17,7 +17,8 @@ class Devices : public HangTest {
 // Each host has its own mount of one export at one path, with caches of its own.
 TEST_F(Devices, RenameOnAnotherHostIsFoundThroughNfs) {
   require("cp -rsf " CACHE_DIR R"(/guest/nfs/. /; touch /etc/exports /var/lib/nfs/etab; modprobe -a nfsd nfsv4
-      mkdir export shared; mount -t tmpfs none export; mkdir export/staging; mount -t nfsd none /proc/fs/nfsd
+      mkdir export shared; mount -t tmpfs none export; mkdir export/staging
+      mountpoint -q /proc/fs/nfsd || mount -t nfsd nfsd /proc/fs/nfsd
       exportfs -o fsid=0,rw,no_root_squash,no_subtree_check 127.0.0.1:$PWD/export
       rpc.mountd -N 3 --no-udp >/dev/null 2>&1; rpc.nfsd -N 3 -H 127.0.0.1 -G 10 -L 10 2)");
   const auto on_host = [](const std::string& rank, const std::string& code) {
@@ -44,8 +45,8 @@ TEST_F(Devices, DiskThatFillsBehindAMappingAndThenFailsIsNamed) {
 
   require("rm scratch/tokens; echo test >/sys/fs/ext4/loop0/trigger_fs_error");
   const Traced failed = trace(python("import atexit\natexit.register(time.sleep, 5)\nopen('scratch/model.pt', 'w')"));
-  EXPECT_THAT(best_of(failed).at("summary").get<std::string>(),
-              HasSubstr("(ext4 from /dev/loop0) has become read-only"));
+  // Linux 6.12 shuts the filesystem down and gives EIO, where other kernels remount it read-only.
+  EXPECT_THAT(best_of(failed).at("summary").get<std::string>(), HasSubstr("(ext4 from /dev/loop0) is failing"));
   EXPECT_EQ(failed.incident().at("action"), "retry-elsewhere");
   require("umount -l scratch");
 }

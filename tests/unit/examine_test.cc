@@ -191,13 +191,14 @@ TEST_F(Examining, ExportThatDecodesOnAnotherThreadEqualsOneThatDoesNot) {
   ASSERT_EQ(run_export({.files = {"long.tgpu"}, .output = "threaded.pftrace"}), 0);
 
   RecordingReader reader("long.tgpu");
-  PerfettoExport plain(OutputFile("plain.pftrace", user), false);
+  std::string bytes;
+  PerfettoExport plain([&](std::string_view more) { bytes += more; }, false);
   plain.begin_recording(reader.header());
   while (const std::optional<Event> event = reader.next()) plain.add(*event);
   plain.end_recording(reader.damage());
   plain.finish();
-  EXPECT_GT(plain.size(), job.events().size());
-  EXPECT_TRUE(read_file("threaded.pftrace") == read_file("plain.pftrace"));
+  EXPECT_GT(bytes.size(), job.events().size());
+  EXPECT_TRUE(read_file("threaded.pftrace") == bytes);
 }
 
 class Reporting : public Examining {

@@ -1,4 +1,4 @@
-#include "agent/settings_file.h"
+#include "agent/settings.h"
 #include "agent/store/query.h"
 #include "base/error.h"
 #include "base/handles.h"
@@ -9,7 +9,7 @@ namespace {
 
 AgentSettings parsed(const std::string& text) {
   AgentSettings settings;
-  parse_settings(settings, text, "a.toml");
+  parse_settings(settings_of(settings), text, "a.toml");
   return settings;
 }
 

@@ -11,6 +11,7 @@
 #include "agent/metrics/server.h"
 #include "agent/requests/listener.h"
 #include "agent/requests/status_listener.h"
+#include "agent/uplink/uplink_server.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "capture/pace.h"
@@ -77,7 +78,7 @@ int run_agent(const AgentSettings& settings) {
       return Clock::now() > unwind_until.load() || (stalled >= std::chrono::seconds(2) && keeper.holds_up_others());
     });
   });
-  Jobs jobs(settings.window_size, settings.kills, ledger);
+  Jobs jobs(settings.window_size, settings.kills, ledger, header.host);
   std::optional<HangWatch> hang_watch;
   if (settings.hangs != Hangs::off)
     hang_watch.emplace(collector, WatchOptions{settings.hang_after, settings.hangs == Hangs::all},
@@ -98,6 +99,13 @@ int run_agent(const AgentSettings& settings) {
   } catch (const Error& error) {
     say(fmt::format("{}; snapshots will need sudo", error.what()));
   }
+  Gatherer gatherer;
+  std::optional<UplinkServer> uplink;
+  try {
+    uplink.emplace(settings, header.host, ledger.holdings(), *metrics, gatherer);
+  } catch (const Error& error) {
+    say(fmt::format("{}; no uplink can reach this agent", error.what()));
+  }
   tell_systemd_of_readiness();
   const std::string& cgroup = settings.capture.cgroup;
   say(fmt::format("watching {} ({} so far); incidents go to {}{}",
@@ -106,9 +114,11 @@ int run_agent(const AgentSettings& settings) {
 
   while (!is_asked_to_stop(signals)) {
     collector.wait(signals.get(),
-                   std::min(jobs.next_due(), hang_watch ? hang_watch->next_due() : Time::max()) - Clock::now());
+                   std::min({jobs.next_due(), gatherer.next_due(), hang_watch ? hang_watch->next_due() : Time::max()}) -
+                       Clock::now());
     const Time polled = Clock::now();
     take(collector.poll(), false);
+    if (auto events = gatherer.advance(collector, jobs, keeper); !events.empty()) take(std::move(events), false);
     ledger.note_read_until(polled - reorder_delay);
   }
   // Kubernetes and most supervisors wait at least 10 s before they kill.

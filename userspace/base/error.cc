@@ -1,7 +1,12 @@
 #include "base/error.h"
 
+#include <unistd.h>
+
 #include <cctype>
 #include <system_error>
+
+#include "base/handles.h"
+#include "base/text.h"
 
 namespace tracegpu {
 
@@ -10,5 +15,7 @@ std::string reason(int error_number) {
   if (!text.empty()) text[0] = static_cast<char>(std::tolower(static_cast<unsigned char>(text[0])));
   return text;
 }
+
+void say(std::string_view message) { write_all(STDERR_FILENO, "trace-gpu: " + printable(message) + "\n"); }
 
 }  // namespace tracegpu

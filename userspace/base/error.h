@@ -30,4 +30,7 @@ class Error : public std::runtime_error {
 // strerror's words, in lower case, to end a message with.
 std::string reason(int error_number = errno);
 
+// "trace-gpu: MESSAGE" on stderr.
+void say(std::string_view message);
+
 }  // namespace tracegpu

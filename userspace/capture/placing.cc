@@ -48,7 +48,8 @@ bool is_outside_any_step(const Environment& environment) {
 // Null if nothing has given it a rank.
 const RankVariables* variables_in(const Environment& environment) {
   static const RankVariables slurm{.source = "slurm", .rank = {"SLURM_PROCID"}, .world_size = {"SLURM_STEP_NUM_TASKS"}};
-  static const RankVariables lightning{.source = std::string(lightning_source), .world_size = {"WORLD_SIZE"}};
+  static const RankVariables lightning{
+      .source = std::string(lightning_source), .world_size = {"WORLD_SIZE"}, .address = {"MASTER_ADDR"}};
   for (const RankVariables& row : knowledge().ranks) {
     if (!first_set(environment, row.rank).empty() && (row.needs.empty() || !first_set(environment, row.needs).empty()))
       return &row;
@@ -79,6 +80,7 @@ void read_placing(Program& program, const Environment& environment) {
     placing.source = given->source;
     placing.world_size = count_in(environment, given->world_size);
     placing.port = count_in(environment, given->port);
+    placing.address = valid_utf8(first_set(environment, given->address).substr(0, 255));
   }
   if (placing.source == lightning_source) {
     placing.local_rank = count_in(environment, {"LOCAL_RANK"});

@@ -9,8 +9,8 @@
 
 #include "agent/requests/ownership.h"
 #include "agent/requests/protocol.h"
-#include "agent/requests/store_socket.h"
 #include "base/error.h"
+#include "base/folder_socket.h"
 #include "base/private_file.h"
 #include "base/text.h"
 #include "examine/console.h"
@@ -35,7 +35,7 @@ SnapshotRequest request_for(const TraceOptions& options) {
 }
 
 std::string ask_agent(const SnapshotRequest& request, const std::string& store) {
-  const Fd agent = connect_in_store(store, socket_in_store, SOCK_STREAM);
+  const Fd agent = connect_in_folder(store, socket_in_store, SOCK_STREAM);
   if (!agent) {
     refuse_snapshot(fmt::format(
         "a snapshot needs root, or an agent on this host, and none answers at {}/{}: run it with sudo, or ask your "
@@ -57,10 +57,14 @@ std::string ask_agent(const SnapshotRequest& request, const std::string& store) 
 }  // namespace
 
 int run_snapshot_through_agent(const TraceOptions& options, const std::string& store) {
+  return report_snapshot(options, [&] { return ask_agent(request_for(options), store); });
+}
+
+int report_snapshot(const TraceOptions& options, const std::function<std::string()>& take) {
   const bool exports = options.output.ends_with(".pftrace");
   std::optional<PrivateFile> saved;
   if (!options.output.empty() && !exports) saved.emplace(PrivateFile::replacing(options.output, invoking_user()));
-  const std::string recording = ask_agent(request_for(options), store);
+  const std::string recording = take();
   const Fd copy(memfd_create("snapshot", MFD_CLOEXEC));
   if (!write_all(copy.get(), recording) || (saved && !saved->append(recording)))
     throw Error(ExitStatus::failed, "cannot write the recording: " + reason());

@@ -5,6 +5,9 @@
 
 namespace tracegpu {
 
+// Reports on the recording that `take` gives, and saves it as the options say.
+int report_snapshot(const TraceOptions& options, const std::function<std::string()>& take);
+
 int run_snapshot_through_agent(const TraceOptions& options, const std::string& store);
 
 }  // namespace tracegpu

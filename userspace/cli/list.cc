@@ -44,21 +44,6 @@ Row row_of(const Occurrence& occurrence, std::string second_column) {
           occurrence.finding.empty() ? "unknown" : fmt::format("{} ({})", occurrence.finding, occurrence.confidence)};
 }
 
-void write_table(Page& page, std::vector<Row> rows) {
-  std::vector<std::size_t> widths(rows[0].size());
-  for (Row& row : rows) {
-    for (std::size_t i = 0; i < row.size(); i++) {
-      row[i] = printable(row[i]);
-      widths[i] = std::max(widths[i], row[i].size());
-    }
-  }
-  for (const Row& row : rows) {
-    std::string line;
-    for (std::size_t i = 0; i + 1 < row.size(); i++) line += fmt::format("{:<{}}  ", row[i], widths[i]);
-    page.line(line + row.back(), &row == rows.data() ? Style::heading : Style::plain);
-  }
-}
-
 std::vector<const Occurrence*> newest_first(const std::vector<Group>& groups) {
   std::vector<const Occurrence*> all;
   for (const Group& group : groups) {
@@ -119,6 +104,23 @@ std::string recording_for(const Query& query, const Found& found) {
 
 }  // namespace
 
+void print_table(std::vector<Row> rows) {
+  Page page = page_for(STDOUT_FILENO);
+  std::vector<std::size_t> widths(rows[0].size());
+  for (Row& row : rows) {
+    for (std::size_t i = 0; i < row.size(); i++) {
+      row[i] = printable(row[i]);
+      widths[i] = std::max(widths[i], row[i].size());
+    }
+  }
+  for (const Row& row : rows) {
+    std::string line;
+    for (std::size_t i = 0; i + 1 < row.size(); i++) line += fmt::format("{:<{}}  ", row[i], widths[i]);
+    page.line(line + row.back(), &row == rows.data() ? Style::heading : Style::plain);
+  }
+  print(page.text());
+}
+
 int run_list(const ListOptions& options) {
   const Found found = search(options.query);
   if (options.json) {
@@ -138,9 +140,7 @@ int run_list(const ListOptions& options) {
     for (const Group& group : found.groups)
       rows.push_back(row_of(group.latest(), std::to_string(group.count) + (group.may_have_more ? "+" : "")));
   }
-  Page page = page_for(STDOUT_FILENO);
-  write_table(page, std::move(rows));
-  print(page.text());
+  print_table(std::move(rows));
   if (isatty(STDOUT_FILENO) != 0) {
     const std::string& store = options.query.store;
     say(fmt::format("to read one: trace-gpu report {}{}", store == default_store ? "" : "--store " + store + " ",

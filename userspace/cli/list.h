@@ -1,6 +1,7 @@
 // The subcommands that read a store.
 #pragma once
 
+#include <map>
 #include "agent/store/query.h"
 
 namespace tracegpu {
@@ -8,8 +9,13 @@ namespace tracegpu {
 struct ListOptions {
   Query query;
   bool json = false;
-  bool all = false;  // a row for each incident, and not for each signature
+  bool all = false;   // a row for each incident, and not for each signature
+  std::string fleet;  // one of the hub's tables, in place of the store
+  std::map<std::string, std::string> fleet_filters;
 };
+
+// The first row is the heading.
+void print_table(std::vector<std::vector<std::string>> rows);
 
 // Returns the exit status, or throws an Error.
 int run_list(const ListOptions& options);

@@ -10,6 +10,7 @@
 #include "base/own_program.h"
 #include "base/text.h"
 #include "cli/ask_agent.h"
+#include "cli/ask_hub.h"
 #include "cli/collect.h"
 #include "cli/doctor.h"
 #include "cli/store_arguments.h"
@@ -208,7 +209,15 @@ int run_snapshot(TraceOptions trace, const std::string& store) {
           static_cast<int>(!trace.job.empty()) !=
       1)
     misused("name one thing to look at: -p PID, --cgroup PATH or --job ID");
-  if (!trace.job.empty()) trace.pids = processes_of_job(trace.job);
+  if (!trace.job.empty()) {
+    // The agents' settings decide what their own looks capture, so only one that is taken here can leave out last
+    // words.
+    const auto whole_job = trace.capture.last_words
+                               ? snapshot_from_hub(store, trace.job, trace.duration.value_or(default_snapshot_time))
+                               : std::nullopt;
+    if (whole_job) return report_snapshot(trace, [&] { return read_file(whole_job->path()).value_or(""); });
+    trace.pids = processes_of_job(trace.job);
+  }
   if (!Features::has_privileges()) return run_snapshot_through_agent(trace, store);
   trace.snapshot = true;
   trace.capture.looks_once = trace.duration == Duration{};
@@ -265,7 +274,7 @@ int run(std::vector<std::string> arguments) {
   ReportOptions report;
   ExportOptions to_export;
   ListOptions list;
-  AgentArguments agent;
+  SettingArguments agent;
   std::string known_failures;
   CLI::App app("trace-gpu explains why a job crashed, raised, was killed or hangs.", "trace-gpu");
   app.formatter(std::make_shared<Usage>());
@@ -290,6 +299,8 @@ int run(std::vector<std::string> arguments) {
   CLI::App* list_command = add_list(app, list);
   std::string collected;
   CLI::App* collect_command = add_collect(app, list.query, collected);
+  app.add_subcommand("uplink", "Join this node to a fleet's hub");
+  app.add_subcommand("hub", "Give each job of a fleet one verdict, and serve the operator's pages");
   CLI::App* doctor_command = app.add_subcommand("doctor", "Say what this kernel and these privileges allow");
   add_without(*doctor_command, trace.capture);
   add_trace_options(app, trace);
@@ -302,6 +313,7 @@ int run(std::vector<std::string> arguments) {
     arguments.resize(std::min<std::size_t>(arguments.size(), 1));
     arguments.emplace_back("--help");
   }
+  if (!arguments.empty() && (arguments[0] == "uplink" || arguments[0] == "hub")) exec_service(arguments);
   // What follows "--" is the job's, however much it looks like ours.
   const auto dashes = std::ranges::find(arguments, "--");
   const bool launches = dashes != arguments.end() && arguments[0] != "report" && arguments[0] != "export";
@@ -327,22 +339,29 @@ int run(std::vector<std::string> arguments) {
     report.all = report.all || trace.all;
     if (report.json && !report.html.empty()) misused("choose one of --json and --html");
     use_site_knowledge(read_site_knowledge(known_failures));
-    report.files = find_recordings(report.files, list.query);
+    const auto whole_job = report.files.empty() ? failure_from_hub(list.query) : std::nullopt;
+    report.files = whole_job ? std::vector{whole_job->path()} : find_recordings(report.files, list.query);
     return run_report(report);
   }
   if (export_command->parsed()) {
     use_site_knowledge(read_site_knowledge(known_failures));
-    to_export.files = find_recordings(to_export.files, list.query);
+    const auto whole_job = to_export.files.empty() ? failure_from_hub(list.query) : std::nullopt;
+    to_export.files = whole_job ? std::vector{whole_job->path()} : find_recordings(to_export.files, list.query);
     return run_export(to_export);
   }
   if (agent_command->parsed()) {
     // Ignoring a --cgroup here would turn a narrow watch into one of the whole host.
     if (launches || !app.parse_order().empty()) misused("the agent's options go after the word agent");
-    AgentSettings settings = agent.settings();
+    AgentSettings settings;
+    agent.apply(settings_of(settings), default_settings_file);
     use_site_knowledge(read_site_knowledge(settings.known_failures_file));
     return run_agent(settings);
   }
-  if (list_command->parsed()) return run_list({list.query, list.json || trace.json, list.all || trace.all});
+  if (list_command->parsed()) {
+    list.json = list.json || trace.json;
+    list.all = list.all || trace.all;
+    return list.fleet.empty() ? run_list(list) : run_fleet_list(list);
+  }
   if (collect_command->parsed()) return run_collect(list.query, collected);
   if (doctor_command->parsed()) return run_doctor(trace.capture);
   if (snapshot_command->parsed()) {

@@ -3,31 +3,16 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include "agent/settings_file.h"
 #include "base/error.h"
+#include "base/setting_flags.h"
 #include "base/text.h"
 
 namespace tracegpu {
 
-AgentSettings AgentArguments::settings() const {
-  AgentSettings settings;
-  if (!config.empty() || access(default_settings_file, F_OK) == 0)
-    read_settings_file(settings, config.empty() ? default_settings_file : config);
-  for (const auto& [setting, value] : flags)
-    apply_setting(settings, *setting, value, fmt::format("--{}", setting->name));
-  return settings;
-}
-
-CLI::App* add_agent(CLI::App& app, AgentArguments& arguments) {
+CLI::App* add_agent(CLI::App& app, SettingArguments& arguments) {
   CLI::App* agent = app.add_subcommand("agent", "Watch the whole host, and keep its incidents in a store");
-  agent
-      ->add_option("--config", arguments.config, "These options as TOML; flags win (default /etc/trace-gpu/agent.toml)")
-      ->type_name("FILE");
-  for (const Setting& setting : all_settings()) {
-    const auto note = [&](const std::string& value) { arguments.flags.emplace_back(&setting, value); };
-    agent->add_option_function<std::string>(fmt::format("--{}", setting.name), note, std::string(setting.help))
-        ->type_name(std::string(setting.placeholder));
-  }
+  AgentSettings defaults;
+  add_setting_flags(*agent, settings_of(defaults), arguments, default_settings_file);
   return agent;
 }
 
@@ -78,6 +63,21 @@ CLI::App* add_list(CLI::App& app, ListOptions& list) {
   command->add_flag("--json", list.json, "Print one JSON object");
   command->add_flag("--all", list.all, "A row for each incident, and not for each signature");
   add_query(*command, list.query);
+  const std::string group = "From the fleet's hub";
+  CLI::Option* fleet =
+      command->add_option("--fleet", list.fleet, "List the fleet's jobs (default), causes, nodes, gpus or agents")
+          ->expected(0, 1)
+          ->default_str("jobs")
+          ->type_name("WHAT")
+          ->group(group);
+  for (const auto& [name, help] : {std::pair("user", "Only this user's jobs"),
+                                   {"node", "Only jobs that ran on this node"},
+                                   {"cause", "Only this finding or signature"},
+                                   {"blame", "Only this blame"}})
+    command->add_option(fmt::format("--{}", name), list.fleet_filters[name], help)
+        ->type_name("NAME")
+        ->needs(fleet)
+        ->group(group);
   return command;
 }
 

@@ -8,7 +8,7 @@
 #include <array>
 #include <thread>
 
-#include "agent/requests/store_socket.h"
+#include "base/folder_socket.h"
 #include "base/text.h"
 #include "examine/console.h"
 
@@ -33,7 +33,7 @@ JobStatus wait_for_agent(const Query& query) {
       say(fmt::format("waiting up to {} for the agent to examine what has happened so far",
                       format_duration(query.wait)));
     if (!agent) {
-      agent = connect_in_store(query.store, status_socket, SOCK_SEQPACKET | SOCK_NONBLOCK);
+      agent = connect_in_folder(query.store, status_socket, SOCK_SEQPACKET | SOCK_NONBLOCK);
       if (!agent && errno != EAGAIN) return {};
       send(agent.get(), question.data(), question.size(), MSG_NOSIGNAL);
     }

@@ -19,14 +19,18 @@ Verdict ask_if_it_applies(const Case& it) {
 }
 
 // A wrong `host` drains a good machine, and a wrong `retry` burns a night, so a guess gives neither.
-void pass_judgement(Incident& incident) {
-  const Finding* best = incident.findings.empty() ? nullptr : incident.findings.data();
-  const bool is_sure = best != nullptr && best->confidence != Confidence::possible;
-  incident.blame = is_sure ? best->blame : Blame::unknown;
-  incident.action =
-      incident.blame != Blame::unknown ? best->action.value_or(usual_action(incident.blame)) : Action::unknown;
-  // A fault that was found in the job's own code here needs no other host to explain it.
-  if (!incident.root && incident.action == Action::fix && !best->symptom) incident.root = true;
+void pass_judgement(const Timeline& timeline, Incident& incident) {
+  static const Finding none;
+  const bool is_sure = !incident.findings.empty() && incident.findings[0].confidence != Confidence::possible;
+  const Finding& best = is_sure ? incident.findings[0] : none;
+  incident.blame = best.blame;
+  incident.action = best.blame != Blame::unknown ? best.action.value_or(usual_action(best.blame)) : Action::unknown;
+  incident.blamed_host = best.host.empty() && best.blame == Blame::host ? timeline.header().host : best.host;
+  incident.blamed_gpu = best.blame == Blame::host ? best.gpu : "";
+  // A fault in the job's own code here needs no other host to explain it, and a host that has gone cannot speak for
+  // itself.
+  const bool is_own_fault = !incident.root && incident.action == Action::fix && !best.symptom;
+  if (is_own_fault || (incident.awaits_culprit && !incident.blamed_host.empty())) incident.root = true;
 }
 
 // A cause leads a symptom, and a guess leads nothing, unless its rule says that it tells more than a symptom does.
@@ -100,7 +104,7 @@ void diagnose(const Timeline& timeline, Incident& incident) {
     if (!incident.findings.empty()) incident.findings[0].evidence.emplace_back(sentence);
   }
   incident.signature = signature_of(it);
-  pass_judgement(incident);
+  pass_judgement(timeline, incident);
 }
 
 std::vector<Incident> incidents_in(const Timeline& timeline) {

@@ -6,6 +6,7 @@
 
 // Root causes come first, and then what is only a symptom. Each has a file in rules/, named after it.
 #define TRACE_GPU_RULES(RULE)                                                 \
+  RULE(host_silent, host, Crash, Kill, Exception, FailedExit, Hang)           \
   RULE(network_fault, network, Crash, Exception, FailedExit, Hang)            \
   RULE(deadlock, job, Hang)                                                   \
   RULE(duplicate_rank, job, Hang)                                             \

@@ -18,8 +18,6 @@ Page page_for(int fd, bool all) {
   return Page({.colour = wanted && isatty(fd) != 0, .all = all});
 }
 
-void say(std::string_view message) { write_all(STDERR_FILENO, "trace-gpu: " + printable(message) + "\n"); }
-
 void print(std::string_view text) {
   if (!write_all(STDOUT_FILENO, text)) throw Error(ExitStatus::failed, "cannot write the report: " + reason());
 }

@@ -19,6 +19,12 @@ void Examination::unwind(const std::vector<Incident>& incidents, const Unwind& u
     timeline_.apply(stacks_.emplace_back(Event{.time = timeline_.now(), .what = std::move(stack)}));
 }
 
+std::string Examination::whole_recording(const std::optional<Subject>& subject) const {
+  Header header = timeline_.header();
+  header.subject = subject;
+  return record(header, stacks_, [](const Event&) { return true; });
+}
+
 std::string Examination::recording_of(const Incident& incident, const std::vector<Incident>& all) const {
   Header header = timeline_.header();
   header.subject = {incident.process->key, incident.time};

@@ -29,10 +29,8 @@ class Examination {
 
   // An event for each stack that has been unwound.
   const std::vector<Event>& stacks() const { return stacks_; }
-  // The bytes of a whole recording, with every stack that has been unwound.
-  std::string whole_recording() const {
-    return record(timeline_.header(), stacks_, [](const Event&) { return true; });
-  }
+  // The bytes of a whole recording, with every stack that has been unwound. With a subject, it shows no other incident.
+  std::string whole_recording(const std::optional<Subject>& subject = {}) const;
   // The bytes of one that has this incident as its subject. Of `all` the incidents, in time order, it
   // holds only the nearest.
   std::string recording_of(const Incident& incident, const std::vector<Incident>& all = {}) const;

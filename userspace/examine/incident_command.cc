@@ -34,28 +34,44 @@ constexpr std::size_t most_waiting_commands = 16;  // for each of the queues
   const bool is_user = !user.through_sudo || (syscall(SYS_setgroups, user.groups.size(), user.groups.data()) == 0 &&
                                               syscall(SYS_setgid, user.gid) == 0 && syscall(SYS_setuid, user.uid) == 0);
   // Our stdout is a report or a log that a program reads.
-  if (is_user && setsid() > 0 && dup2(input, STDIN_FILENO) >= 0 && dup2(STDERR_FILENO, STDOUT_FILENO) >= 0)
+  if (is_user && setsid() > 0 && dup2(input, STDIN_FILENO) >= 0 && dup2(STDERR_FILENO, STDOUT_FILENO) >= 0) {
+    // Not every library marks its sockets to be closed at an exec.
+    syscall(SYS_close_range, STDERR_FILENO + 1, ~0U, 0);
     execve("/bin/sh", arguments, environment);
+  }
   _exit(number(ExitStatus::cannot_execute));
 }
 
-std::vector<std::string> variables_of(const Incident& incident) {
+IncidentCommand::Variables variables_of(const Incident& incident) {
   const Program& program = incident.process->program;
   const Labels labels = labels_of(program);
-  const std::pair<const char*, std::string> values[] = {{"JOB", !labels.slurm_job.empty() ? labels.slurm_job
-                                                                : !labels.pod_uid.empty() ? labels.pod_uid
-                                                                                          : program.job_id},
-                                                        {"PID", fmt::format("{}", incident.process->pid())},
-                                                        {"KIND", std::string(incident.kind_name())},
-                                                        {"BLAME", std::string(blame_name(incident.blame))},
-                                                        {"ACTION", std::string(action_name(incident.action))},
-                                                        {"ROOT", std::string(root_name(incident.root))}};
-  std::vector<std::string> variables;
-  for (const auto& [name, value] : values) variables.push_back(fmt::format("TRACE_GPU_{}={}", name, printable(value)));
-  return variables;
+  return {{"JOB", !labels.slurm_job.empty() ? labels.slurm_job
+                  : !labels.pod_uid.empty() ? labels.pod_uid
+                                            : program.job_id},
+          {"PID", fmt::format("{}", incident.process->pid())},
+          {"KIND", std::string(incident.kind_name())},
+          {"BLAME", std::string(blame_name(incident.blame))},
+          {"BLAMED_HOST", incident.blamed_host},
+          {"ACTION", std::string(action_name(incident.action))},
+          {"ROOT", std::string(root_name(incident.root))}};
 }
 
 }  // namespace
+
+std::array<Setting, 2> settings_of(CommandOptions& options) {
+  return {{
+      {"on-incident", "COMMAND", "Run this shell command for each incident, with the JSON report on stdin",
+       [&options](const std::string& value) -> Wanted {
+         options.command = value;
+         return {};
+       }},
+      {"on-incident-limit", "TIME", "Kill that command after this long (default 1 min)",
+       [&options](const std::string& value) -> Wanted {
+         options.limit = parse_duration(value).value_or(Duration{});
+         return options.limit <= Duration{} ? "a duration such as 30s or 5m" : "";
+       }},
+  }};
+}
 
 IncidentCommand::IncidentCommand(CommandOptions options, User user, std::vector<std::string> environment)
     : options_(std::move(options)), user_(std::move(user)), environment_(std::move(environment)) {
@@ -73,13 +89,17 @@ bool IncidentCommand::has_room() const {
 }
 
 bool IncidentCommand::post(const Timeline& timeline, const Incident& incident) {
+  return has_room() && post(json_report({{&timeline, {incident}}}), variables_of(incident));
+}
+
+bool IncidentCommand::post(std::string report, const Variables& variables) {
   if (!has_room()) return false;
   std::vector<std::string> environment = environment_;
-  std::ranges::move(variables_of(incident), std::back_inserter(environment));
-  std::ranges::min_element(queues_, {},
-                           [](const WorkQueue& queue) { return std::pair(!queue.idle(), queue.waiting_cost()); })
-      ->post([this, report = json_report({{&timeline, {incident}}}, default_clock_error),
-              environment = std::move(environment)] { run(report, environment); });
+  for (const auto& [name, value] : variables)
+    environment.push_back(fmt::format("TRACE_GPU_{}={}", name, printable(value)));
+  std::ranges::min_element(queues_, {}, [](const WorkQueue& queue) {
+    return std::pair(!queue.idle(), queue.waiting_cost());
+  })->post([this, report = std::move(report), environment = std::move(environment)] { run(report, environment); });
   return true;
 }
 

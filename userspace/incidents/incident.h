@@ -71,16 +71,19 @@ struct Incident {
   const Thread* thread = nullptr;  // the one that failed; null for a kill, or if the capture was lost
   What what;
   std::vector<Consequence> consequences;
-  std::vector<Finding> findings;  // best first; this and the next four are filled in by the diagnosis
+  std::vector<Finding> findings;  // best first; this and the next six are filled in by the diagnosis
   std::string signature;
   Blame blame = Blame::unknown;
   Action action = Action::unknown;
+  std::string blamed_host;  // the machine that is at fault, or whose link is
+  std::string blamed_gpu;
   std::vector<std::string> circumstances;  // what the diagnosis saw, whether or not a rule made anything of it
   const Process* survivor = nullptr;       // it went on to end well
-  // `join_hosts` sets these three. A root is no mere reflection of a failure elsewhere, which one host cannot always
+  // `join_hosts` sets these four. A root is no mere reflection of a failure elsewhere, which one host cannot always
   // tell.
   std::optional<bool> root = true;
   std::optional<EarlyLeaver> left_early;
+  bool awaits_culprit = false;  // it is its job's first failure, and may be due to a rank that is in no recording
   std::shared_ptr<const std::vector<const Timeline*>> hosts;  // all that were joined, its own among them; or null
 
   template <IncidentKind Kind>

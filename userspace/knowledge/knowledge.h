@@ -29,6 +29,7 @@ struct RankVariables {
   std::vector<std::string> rank;
   std::vector<std::string> world_size;
   std::vector<std::string> port;
+  std::vector<std::string> address;
   std::vector<std::string> job_id;  // whether or not this row gives the rank
 };
 

@@ -167,11 +167,9 @@ class TableReader {
 
   RankVariables read_ranks(const toml::table& table) const {
     RankVariables row;
-    const std::map<std::string_view, Patterns*> lists{{"needs", &row.needs},
-                                                      {"rank", &row.rank},
-                                                      {"world_size", &row.world_size},
-                                                      {"port", &row.port},
-                                                      {"job_id", &row.job_id}};
+    const std::map<std::string_view, Patterns*> lists{{"needs", &row.needs},           {"rank", &row.rank},
+                                                      {"world_size", &row.world_size}, {"port", &row.port},
+                                                      {"address", &row.address},       {"job_id", &row.job_id}};
     for (const auto& [key, node] : table) {
       if (key == "source") {
         row.source = sentence_of(key, node);
@@ -179,7 +177,7 @@ class TableReader {
         *lists.at(key.str()) = patterns_of(key, node, "=$*^ ");
       } else {
         refuse(key.source(), fmt::format("unknown key \"{}\": the keys of [[ranks]] are source, needs, rank, "
-                                         "world_size, port and job_id",
+                                         "world_size, address, port and job_id",
                                          key.str()));
       }
     }

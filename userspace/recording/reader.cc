@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cstring>
@@ -58,8 +57,7 @@ std::string start_of(int file) {
 
 // The file is read twice, so what comes from a pipe is kept in memory.
 Fd seekable(Fd file, const std::string& name, std::uint64_t limit) {
-  struct stat status {};
-  if (fstat(file.get(), &status) == 0 && S_ISREG(status.st_mode)) return file;
+  if (char none = 0; pread(file.get(), &none, 0, 0) == 0) return file;
   Fd copy(memfd_create("recording", MFD_CLOEXEC));
   std::string block(1 << 16, '\0');
   for (std::uint64_t total = 0; total <= limit;) {

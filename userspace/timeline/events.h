@@ -152,6 +152,14 @@ struct Subject {
   Time time;
 };
 
+// All that is known of a host that stopped answering while it held ranks. The hub writes a recording with only a header
+// for it, whose start is when the host was last heard from.
+struct Silence {
+  std::vector<int> ranks;
+  std::uint32_t interval_ms = 0;  // between its heartbeats
+  bool restarted = false;         // it has booted again since
+};
+
 struct Header {
   std::string tool_version;
   std::string host;
@@ -166,6 +174,7 @@ struct Header {
   std::vector<MissingFeature> missing;
   std::vector<Pid> targets;  // the launched command, or the processes of -p
   std::optional<Subject> subject;
+  std::optional<Silence> silence;
   bool without_last_words = false;  // their capture was turned off
   int cpus = 0;                     // none in a recording from before this was saved
 };

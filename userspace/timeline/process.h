@@ -35,6 +35,7 @@ struct Placing {
   bool set_by_itself = false;        // through os.environ, after its exec
   bool under_slurm = false;          // it is, or descends from, a batch script or a task of srun
   std::optional<int> port;           // where torchrun's ranks meet, which tells apart jobs that share a run id
+  std::string address;               // the host on which they meet
   // Lightning gives these two in place of a rank.
   std::optional<int> local_rank;
   std::optional<int> node_rank;

@@ -1,6 +1,6 @@
 // The agent's settings file.
 // Needs: agent
-#include "agent/settings_file.h"
+#include "agent/settings.h"
 #include "base/error.h"
 #include "fuzz.h"
 
@@ -9,7 +9,7 @@ using namespace tracegpu;
 FUZZ_TARGET(bytes) {
   AgentSettings settings;
   try {
-    parse_settings(settings, bytes, "agent.toml");
+    parse_settings(settings_of(settings), bytes, "agent.toml");
     fuzz::require(!settings.store.empty() && settings.limits.size > 0, "the settings that are taken can be used");
   } catch (const Error& refusal) {
     fuzz::require(refusal.status() == ExitStatus::usage && std::string_view(refusal.what()).starts_with("agent.toml"),

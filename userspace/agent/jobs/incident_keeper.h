@@ -25,6 +25,10 @@ class IncidentKeeper {
   // The agent is stopping. After `examine_until`, incidents are only counted in the store. After `count_until`, the
   // store is only told how many were left, which the next agent reports as a loss.
   void hurry(Time examine_until, Time count_until);
+  // Runs the task on its thread, after the jobs of that owner that have been posted.
+  void post(std::uint32_t owner, std::function<void(const JobExaminer&)> task) {
+    work_->post([this, task = std::move(task)] { task(examiner_); }, 1, owner);
+  }
   // Whether the job that is being examined holds up another user's.
   bool holds_up_others() const { return work_->holds_up_others(); }
 

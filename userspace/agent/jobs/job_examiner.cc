@@ -11,6 +11,7 @@
 #include "incidents/consequences.h"
 #include "stacks/unwind/unwinder.h"
 #include "timeline/cuda/xid_catalog.h"
+#include "timeline/wall_time.h"
 
 namespace tracegpu {
 namespace {
@@ -93,7 +94,7 @@ const std::string& JobExaminer::user_name(std::uint32_t uid) {
 }
 
 Occurrence JobExaminer::describe(const Timeline& timeline, const Incident& incident, std::uint32_t owner) {
-  Occurrence occurrence = describe_occurrence(timeline.header(), incident, owner);
+  Occurrence occurrence = describe_occurrence(timeline, incident, owner);
   occurrence.user = user_name(owner);
   return occurrence;
 }
@@ -110,7 +111,8 @@ bool JobExaminer::count_as_repeat(const Timeline& timeline, const Suspect& suspe
   if (!hurry && may_try && store_.wants_sample(occurrence)) return false;
   if (occurrence.finding != first.finding) {
     occurrence.summary.clear();
-    std::tie(occurrence.blame, occurrence.action) = std::tie(first.blame, first.action);
+    std::tie(occurrence.blame, occurrence.action, occurrence.blamed_host) =
+        std::tie(first.blame, first.action, first.blamed_host);
   }
   occurrence.finding = first.finding;
   occurrence.confidence = first.confidence;
@@ -157,15 +159,8 @@ void JobExaminer::analyze(Examination& examination, const DueJob& job, const std
   for (Budget* budget : payers) budget->spend(Clock::now() - began, began);
 }
 
-std::shared_ptr<JobExaminer::Progress> JobExaminer::begin(DueJob due) {
-  if (verdicts_.size() > most_remembered) verdicts_.clear();
-  if (user_names_.size() > most_remembered) user_names_.clear();
-  std::erase_if(unwinding_budgets_, [](const auto& entry) { return entry.second.is_full(Clock::now()); });
-
-  Examination replayed(header_for(due), std::move(due.history));
-  auto progress = std::make_shared<Progress>(Progress{std::move(due), std::move(replayed)});
-  DueJob& job = progress->job;
-  Examination& examination = progress->examination;
+Examination JobExaminer::replay(DueJob& job) const {
+  Examination examination(header_for(job), std::move(job.history));
   const Timeline& timeline = examination.timeline();
   for (Event& event : job.host_events) {
     if (auto* xid = std::get_if<GpuXid>(&event.what)) hide_other_jobs(*xid, timeline);
@@ -174,6 +169,38 @@ std::shared_ptr<JobExaminer::Progress> JobExaminer::begin(DueJob due) {
   // Only the stacks of a look can say whether it shows a hang.
   if (std::ranges::any_of(timeline.processes(), [](const auto& each) { return Hang::may_be_in(each.second); }))
     examination.unwind({}, unwind_);
+  return examination;
+}
+
+std::string JobExaminer::evidence(DueJob job, std::vector<Event> looks, WallTime since) const {
+  const Time asked = looks.empty() ? Time::max() : looks.back().time;
+  std::ranges::move(looks, std::back_inserter(job.host_events));
+  Examination examination = replay(job);
+  const auto is_wanted = [&](const Incident& incident) {
+    const Hang* hang = std::get_if<Hang>(&incident.what);
+    const bool is_seen_now = hang != nullptr && hang->end().look->time + 1s >= asked;
+    return is_seen_now || wall_time(examination.timeline().header(), incident.time) >= since;
+  };
+  std::vector<Incident> incidents = examination.incidents();
+  std::erase_if(incidents, std::not_fn(is_wanted));
+  incidents.resize(std::min<std::size_t>(incidents.size(), 1));
+  examination.unwind(incidents, unwind_);
+  // The history may hold the failures of earlier runs, which a subject leaves out even if it names no process.
+  incidents = examination.incidents();
+  const auto first = std::ranges::find_if(incidents, is_wanted);
+  return examination.whole_recording(first != incidents.end() ? Subject{first->process->key, first->time} : Subject{});
+}
+
+std::shared_ptr<JobExaminer::Progress> JobExaminer::begin(DueJob due) {
+  if (verdicts_.size() > most_remembered) verdicts_.clear();
+  if (user_names_.size() > most_remembered) user_names_.clear();
+  std::erase_if(unwinding_budgets_, [](const auto& entry) { return entry.second.is_full(Clock::now()); });
+
+  Examination replayed = replay(due);
+  auto progress = std::make_shared<Progress>(Progress{std::move(due), std::move(replayed)});
+  DueJob& job = progress->job;
+  Examination& examination = progress->examination;
+  const Timeline& timeline = examination.timeline();
   Reported& reported = *job.reported;
   std::erase_if(reported.incidents, [&](const IncidentId& id) { return !timeline.processes().contains(id.process); });
   std::erase_if(reported.consequences, [&](ProcessKey key) { return !timeline.processes().contains(key); });

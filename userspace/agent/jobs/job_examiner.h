@@ -33,6 +33,9 @@ class JobExaminer {
   std::shared_ptr<Progress> begin(DueJob job);
   // Keeps some of them, in a fraction of a second unless the unwinder is slow. In a `hurry` it only counts them.
   void step(Progress& progress, bool hurry);
+  // A recording for the fleet's hub, with these looks added, whether or not the job has failed here. It shows the hang
+  // that the looks have found, or else the first incident from `since` on.
+  std::string evidence(DueJob job, std::vector<Event> looks, WallTime since) const;
 
  private:
   struct Verdict {
@@ -46,6 +49,7 @@ class JobExaminer {
   };
 
   Header header_for(const DueJob& job) const;
+  Examination replay(DueJob& job) const;
   bool is_reportable(const Incident& incident, const DueJob& job) const;
   Occurrence describe(const Timeline& timeline, const Incident& incident, std::uint32_t owner);
   bool count_as_repeat(const Timeline& timeline, const Suspect& suspect, bool hurry);

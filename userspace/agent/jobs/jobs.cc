@@ -69,6 +69,19 @@ Jobs::Member& Jobs::admit(Pid pid, Member member) {
   return members_[pid] = std::move(member);
 }
 
+void Jobs::note_program(Member& member, const Program& program, Time started) {
+  constexpr std::size_t most_keys = 64;
+  member.running = ledger_.enter(program, started);
+  member.of_gpu_job = may_be_of_gpu_job(program);
+  const std::string key = key_of_job(program, host_);
+  Job& job = *member.job;
+  member.holding = key.empty() ? nullptr : ledger_.holdings().enter(&job, key, program, started);
+  if (key.empty()) return;
+  job.has_ranks = job.has_ranks || program.rank;
+  if (std::ranges::count(job.keys, key) == 0) job.keys.push_back(key);
+  if (job.keys.size() > most_keys) job.keys.pop_front();
+}
+
 void Jobs::dismiss(Pid pid) {
   if (const auto member = members_.extract(pid)) leave(member.mapped().job);
 }
@@ -78,6 +91,7 @@ void Jobs::leave(const JobPointer& job) {
   by_workload_.erase(job->identity);
   jobs_.erase(job);
   if (!job->due) bytes_ -= job->history.bytes();
+  if (job->has_ranks) just_ended_.emplace_back(Clock::now(), job);
 }
 
 void Jobs::add(const JobPointer& job, Event event) {
@@ -165,6 +179,7 @@ void Jobs::on_fork(Event event) {
   if (const auto creator = members_.find(event.pid); creator != members_.end()) {
     child.job = creator->second.job;
     child.running = creator->second.running;
+    child.holding = creator->second.holding;
     child.starts_jobs = creator->second.starts_jobs;
     child.of_gpu_job = creator->second.of_gpu_job;
   } else {
@@ -182,13 +197,12 @@ void Jobs::on_found(Event event) {
   const auto parent = members_.find(found.parent);
   const bool joins_parent = parent != members_.end() && !parent->second.starts_jobs;
   const JobPointer job = job_for(identity_of(found.program), joins_parent ? parent->second.job : nullptr, event.time);
-  admit(event.pid, {.job = job,
-                    .running = ledger_.enter(found.program, found.started),
-                    .started = found.started,
-                    .inner_pid = found.inner_pid,
-                    .parent = found.parent,
-                    .starts_jobs = event.pid == Pid{1} || is_interactive_shell(found.program),
-                    .of_gpu_job = may_be_of_gpu_job(found.program)});
+  Member& member = admit(event.pid, {.job = job,
+                                     .started = found.started,
+                                     .inner_pid = found.inner_pid,
+                                     .parent = found.parent,
+                                     .starts_jobs = event.pid == Pid{1} || is_interactive_shell(found.program)});
+  note_program(member, found.program, found.started);
   add(job, std::move(event));
 }
 
@@ -213,8 +227,7 @@ void Jobs::on_exec(Member& member, Event event) {
               ProcessFound{member.started, member.inner_pid, member.parent, executed.name, executed.program}});
   }
   member.starts_jobs = event.pid == Pid{1} || is_interactive_shell(executed.program);
-  member.of_gpu_job = may_be_of_gpu_job(executed.program);
-  member.running = ledger_.enter(executed.program, event.time);
+  note_program(member, executed.program, event.time);
   release_exec(member);
   add(job, std::move(event));
 }
@@ -256,17 +269,31 @@ Time Jobs::next_due() const {
   return next;
 }
 
-DueJob Jobs::hand_over(Job& job, Time now, bool last) {
-  if (!job.reported) job.reported = std::make_shared<Reported>();
+bool Jobs::is_part_of(Pid pid, std::uint32_t owner, const std::string& key) const {
+  const auto member = members_.find(pid);
+  return member != members_.end() && member->second.job->is_part_of(owner, key);
+}
+
+std::optional<std::vector<DueJob>> Jobs::evidence_of(std::uint32_t owner, const std::string& key, Time now) {
+  const auto is_wanted = [&](const JobPointer& job) { return job->is_part_of(owner, key); };
+  if (std::ranges::any_of(due_, is_wanted)) return std::nullopt;
+  std::vector<DueJob> parts;
+  for (const JobPointer& job : jobs_) {
+    if (is_wanted(job)) parts.push_back(copy_of(*job, now));
+  }
+  for (const auto& [ended, job] : just_ended_) {
+    if (!is_wanted(job)) continue;
+    job->history.append(std::exchange(job->batch, {}));
+    parts.push_back(copy_of(*job, now));
+  }
+  return parts;
+}
+
+DueJob Jobs::copy_of(const Job& job, Time now) const {
   DueJob due{.owner = job.identity.owner,
              .started = job.started,
              .history = job.history.whole(),
-             .bytes = job.history.bytes(),
-             .holds = job.held.take(),
-             .reported = job.reported,
-             .last = last,
-             .noticed = job.noticed,
-             .work = std::move(job.work)};
+             .bytes = job.history.bytes()};
   LossCounts losses = job.own_losses;
   for (const auto& [source, total] : *losses_.of_anyone()) {
     const auto earlier = job.earlier_losses->find(source);
@@ -279,6 +306,17 @@ DueJob Jobs::hand_over(Job& job, Time now, bool last) {
   for (const GpuXid& xid : xids_) {
     if (now - xid.last < window_age) due.host_events.push_back({.time = now, .what = xid});
   }
+  return due;
+}
+
+DueJob Jobs::hand_over(Job& job, Time now, bool last) {
+  if (!job.reported) job.reported = std::make_shared<Reported>();
+  DueJob due = copy_of(job, now);
+  due.holds = job.held.take();
+  due.reported = job.reported;
+  due.last = last;
+  due.noticed = job.noticed;
+  due.work = std::move(job.work);
   job.due.reset();
   if (job.members == 0) {
     bytes_ -= job.history.bytes();
@@ -304,12 +342,28 @@ std::vector<DueJob> Jobs::take_due(Time now, bool last) {
     }
   }
   trim_all(now);
+  forget_ended(now);
   if (now - last_let_go_ < settle_time) return due;
   last_let_go_ = now;
   for (const JobPointer& job : jobs_) {
     if (!job->due) job->held.let_go_of_old(now);
   }
   return due;
+}
+
+// They are outside the window, and may take a quarter as much again. The newest is kept whatever its size.
+void Jobs::forget_ended(Time now) {
+  constexpr std::size_t most_ended = 32;
+  std::size_t bytes = 0;
+  for (const auto& [ended, job] : just_ended_) {
+    bytes += job->history.bytes();
+    if (!job->due) job->held = {};
+  }
+  while (!just_ended_.empty() && (now - just_ended_.front().first > 2min || just_ended_.size() > most_ended ||
+                                  (just_ended_.size() > 1 && bytes > window_bytes_ / 4))) {
+    bytes -= just_ended_.front().second->history.bytes();
+    just_ended_.pop_front();
+  }
 }
 
 void Jobs::trim(Job& job, std::size_t bytes, Time oldest_kept) {

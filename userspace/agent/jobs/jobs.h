@@ -40,14 +40,20 @@ bool kill_is_incident(Kills kills, bool by_oom_killer, bool of_gpu_job);
 // holds anything of another's. The collector's thread owns this.
 class Jobs {
  public:
-  Jobs(std::size_t window_bytes, Kills kills, JobLedger& ledger)
-      : window_bytes_(window_bytes), kills_(kills), ledger_(ledger) {}
+  Jobs(std::size_t window_bytes, Kills kills, JobLedger& ledger, std::string host = {})
+      : window_bytes_(window_bytes), kills_(kills), ledger_(ledger), host_(std::move(host)) {}
 
   void take(std::vector<Event> events, FileHolds holds);
   // Those whose incidents have settled. Then it trims the histories, the largest first, to the window that they share.
   std::vector<DueJob> take_due(Time now, bool last = false);
   // Time::max() if no job is waiting.
   Time next_due() const;
+
+  // Whether the process is of a job that holds a part of that job of the fleet's.
+  bool is_part_of(Pid pid, std::uint32_t owner, const std::string& key) const;
+  // The histories that hold a part of it, those that have just ended included. None while one has an incident that is
+  // settling.
+  std::optional<std::vector<DueJob>> evidence_of(std::uint32_t owner, const std::string& key, Time now);
 
   // The same for all the processes of one job, for as long as it lives. 0 for a process that is in none.
   std::uint64_t number_of_job(Pid pid) const;
@@ -80,6 +86,12 @@ class Jobs {
     std::optional<Time> last_handed;
     HeldFiles held;
     std::shared_ptr<Reported> reported;
+    std::deque<std::string> keys;  // of the latest of a fleet's jobs that it has had a part in
+    bool has_ranks = false;
+
+    bool is_part_of(std::uint32_t owner, const std::string& key) const {
+      return identity.owner == owner && std::ranges::count(keys, key) > 0;
+    }
   };
   using JobPointer = std::shared_ptr<Job>;
 
@@ -87,6 +99,7 @@ class Jobs {
     JobPointer job;
     std::weak_ptr<Job> parents_job;  // if it has left that: a wrapper there may repeat its signal
     JobLedger::Token running;
+    JobLedger::Token holding;
     Time started;
     Pid inner_pid{};
     Pid parent{};
@@ -101,6 +114,7 @@ class Jobs {
   static Identity identity_of(const Program& program);
   JobPointer job_for(const Identity& identity, const JobPointer& relatives, Time time);
   Member& admit(Pid pid, Member member);
+  void note_program(Member& member, const Program& program, Time started);
   void dismiss(Pid pid);
   void leave(const JobPointer& job);
   void add(const JobPointer& job, Event event);
@@ -113,14 +127,19 @@ class Jobs {
   void on_exec(Member& member, Event event);
   void on_exit(Member& member, Event event, bool noticed);
 
+  DueJob copy_of(const Job& job, Time now) const;
   DueJob hand_over(Job& job, Time now, bool last);
+  void forget_ended(Time now);
   void trim(Job& job, std::size_t bytes, Time oldest_kept = {});
   void trim_all(Time now);
 
   const std::size_t window_bytes_;
   const Kills kills_;
   JobLedger& ledger_;
+  const std::string host_;
   std::set<JobPointer> jobs_;
+  // A rank that has ended well may be why those of another host are about to fail.
+  std::deque<std::pair<Time, JobPointer>> just_ended_;
   std::map<Identity, JobPointer> by_workload_;
   std::unordered_map<Pid, Member> members_;
   std::vector<JobPointer> touched_;

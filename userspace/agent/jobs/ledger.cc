@@ -57,6 +57,7 @@ void JobLedger::note_read_until(Time time) {
 }
 
 void JobLedger::note_incident(const Occurrence& occurrence) {
+  holdings_.touch();
   const std::lock_guard lock(mutex_);
   const auto owner = owners_.find(occurrence.uid);
   if (owner == owners_.end()) return;

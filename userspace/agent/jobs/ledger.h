@@ -6,6 +6,7 @@
 #include <mutex>
 #include <set>
 
+#include "agent/jobs/holdings.h"
 #include "agent/requests/status.h"
 #include "agent/store/occurrence.h"
 
@@ -29,6 +30,8 @@ class JobLedger {
   void note_incident(const Occurrence& occurrence);
   // A job of this owner that lived at `time` or later could not be examined.
   void note_unexamined(std::uint32_t owner, Time time);
+
+  Holdings& holdings() { return holdings_; }
 
   // These tell a user only of their own jobs, and root of all. None while a failure from before `asked` may yet reach
   // the store. `job` is as the user typed it, and may be empty.
@@ -58,6 +61,7 @@ class JobLedger {
   std::size_t ended_ = 0;
   std::multiset<std::pair<std::uint32_t, Time>> work_;
   Time read_until_;
+  Holdings holdings_;
 };
 
 }  // namespace tracegpu

@@ -155,6 +155,14 @@ void Metrics::count_loss(std::string_view source, std::uint64_t count) {
   series(Name::lost, label("source", source)) += static_cast<double>(count);
 }
 
+std::uint64_t Metrics::losses() const {
+  const std::lock_guard lock(mutex_);
+  double total = 0;
+  for (const auto& [labels, count] : values_.at(Name::lost))
+    total += labels != label("source", repeated_signals) ? count : 0;
+  return static_cast<std::uint64_t>(total);
+}
+
 void Metrics::set_store(const Store::Usage& usage) {
   const std::lock_guard lock(mutex_);
   series(Name::store_bytes) = static_cast<double>(usage.bytes);

@@ -26,6 +26,8 @@ class Metrics {
   // Changes the number of incidents that have been waiting to be examined since that time.
   void add_backlog(Time since, std::ptrdiff_t change);
   std::uint64_t backlog() const;
+  // Of all sources, but for repeated signals.
+  std::uint64_t losses() const;
   // Empty unless an incident has been kept waiting.
   std::string words_on_backlog() const;
 

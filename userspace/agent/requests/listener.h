@@ -5,9 +5,9 @@
 #include <map>
 #include <thread>
 
-#include "agent/requests/store_socket.h"
 #include "agent/settings.h"
 #include "base/budget.h"
+#include "base/folder_socket.h"
 #include "base/handles.h"
 
 namespace tracegpu {
@@ -28,7 +28,7 @@ class SnapshotListener {
   std::string reason_to_refuse(uid_t user, Time now);
 
   const AgentSettings& settings_;
-  StoreSocket socket_;
+  FolderSocket socket_;
   Pipe stop_ = make_pipe();
   std::map<uid_t, pid_t> serving_;
   std::map<uid_t, Budget> budgets_;

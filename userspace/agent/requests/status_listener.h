@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "agent/jobs/ledger.h"
-#include "agent/requests/store_socket.h"
+#include "base/folder_socket.h"
 
 namespace tracegpu {
 
@@ -33,7 +33,7 @@ class StatusListener {
   bool serve(Reader& reader) const;
 
   const JobLedger& ledger_;
-  StoreSocket socket_;
+  FolderSocket socket_;
   Pipe stop_ = make_pipe();
   std::vector<Reader> readers_;  // oldest first
   std::thread thread_;

@@ -4,6 +4,7 @@
 #include <compare>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "timeline/labels.h"
 
@@ -16,6 +17,8 @@ struct JobNames {
   bool empty() const { return *this == JobNames({}, {}); }
   // Whether a user who types this means it.
   bool answers_to(std::string_view typed) const;
+  // Each name, the surest first, and the starts of the long ones as `list` shows them.
+  std::vector<std::string> as_typed() const;
   auto operator<=>(const JobNames&) const = default;  // NOLINT(modernize-use-nullptr)
 
   std::string slurm_job;

@@ -19,12 +19,15 @@ void each_text(auto& o, auto visit) {
   visit("summary", o.summary);
   visit("blame", o.blame);
   visit("action", o.action);
+  visit("blamed_host", o.blamed_host);
+  visit("blamed_gpu", o.blamed_gpu);
   visit("signature", o.signature);
   visit("user", o.user);
   visit("container", o.labels.container);
   visit("pod_uid", o.labels.pod_uid);
   visit("slurm_job", o.labels.slurm_job);
   visit("job_id", o.job_id);
+  visit("job_key", o.job_key);
   visit("file", o.file);
 }
 
@@ -41,6 +44,7 @@ Json to_json(const Occurrence& occurrence) {
             [&](const char* key, const std::string& text) { json[key] = text.empty() ? Json() : Json(text); });
   json["root"] = occurrence.root ? Json(*occurrence.root) : Json();
   if (occurrence.ordinal != 0) json["ordinal"] = occurrence.ordinal;
+  if (occurrence.process_started != WallTime{}) json["process_started"] = seconds(occurrence.process_started);
   json["uid"] = occurrence.uid;
   json["rank"] = occurrence.rank ? Json(*occurrence.rank) : Json();
   return json;
@@ -53,6 +57,7 @@ Occurrence occurrence_in(const Json& json) {
   });
   if (!json.at("rank").is_null()) occurrence.rank = json.at("rank").get<int>();
   if (const Json root = json.value("root", Json()); !root.is_null()) occurrence.root = root.get<bool>();
+  occurrence.process_started = time_in(json.value("process_started", Json(0)));
   occurrence.ordinal = json.value("ordinal", occurrence.ordinal);
   return occurrence;
 }

@@ -25,6 +25,8 @@ struct Occurrence {
   std::string user;
   Labels labels;
   std::string job_id;
+  std::string job_key;  // see `key_of_job`
+  WallTime process_started;
   std::optional<int> rank;
   std::string signature;
   std::string finding;
@@ -32,6 +34,8 @@ struct Occurrence {
   std::string summary;  // empty in a repeat that was only counted
   std::string blame;
   std::string action;
+  std::string blamed_host;
+  std::string blamed_gpu;
   std::optional<bool> root;
   bool command_ran = false;   // that of --on-incident. This is not saved
   std::uint64_t ordinal = 0;  // its place in its signature's count; 0 in an index from before this was saved
@@ -54,6 +58,6 @@ struct Group {
 };
 
 // Leaves the user's name and the recording to the caller.
-Occurrence describe_occurrence(const Header& header, const Incident& incident, std::uint32_t owner);
+Occurrence describe_occurrence(const Timeline& timeline, const Incident& incident, std::uint32_t owner);
 
 }  // namespace tracegpu

@@ -123,7 +123,8 @@ Verdict gpu_xid(const Case& it) {
                   .confidence = confidence_in_xid(it, *lead),
                   .summary = fmt::format("the GPU driver logged {}: {}", xid_name(*lead->xid), meaning.text),
                   .evidence = {xid_evidence(it, *lead)},
-                  .advice = xid_advice(meaning)};
+                  .advice = xid_advice(meaning),
+                  .gpu = std::string(pci_address_of(*lead->xid))};
   if (meaning.blame == XidBlame::application && lead->tie == XidTie::own) finding.blame = Blame::job;
   if (meaning.blame != XidBlame::application && is_gpu_wide(meaning.action)) finding.blame = Blame::host;
   if (lead->tie == XidTie::unassigned) {

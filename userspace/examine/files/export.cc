@@ -4,6 +4,7 @@
 #include "examine/commands.h"
 #include "examine/console.h"
 #include "examine/files/input_files.h"
+#include "examine/files/output_file.h"
 #include "examine/files/perfetto_export.h"
 #include "examine/own_process.h"
 #include "recording/reader.h"
@@ -41,7 +42,8 @@ int run_export(const ExportOptions& options) {
   exit_when_out_of_memory();
   InputFiles files(options.files);
   LaterNames names(options.symbols);
-  PerfettoExport trace(OutputFile(options.output, invoking_user()), files.holds_several_recordings());
+  OutputFile file(options.output, invoking_user());
+  PerfettoExport trace([&](std::string_view bytes) { file.write(bytes); }, files.holds_several_recordings());
   files.for_each([&](RecordingReader& reader) {
     trace.begin_recording(reader.header());
     add_events(reader, trace, names);
@@ -50,6 +52,7 @@ int run_export(const ExportOptions& options) {
   });
   if (!names.trouble().empty()) say(names.trouble());
   trace.finish(options.clock_error);
+  file.commit();
   return 0;
 }
 

@@ -5,10 +5,8 @@
 
 namespace tracegpu {
 
-PerfettoExport::PerfettoExport(OutputFile file, bool several_recordings)
-    : file_(std::move(file)),
-      canvas_([this](std::string_view bytes) { file_.write(bytes); }),
-      placement_{0, several_recordings} {}
+PerfettoExport::PerfettoExport(std::function<void(std::string_view)> sink, bool several_recordings)
+    : canvas_(std::move(sink)), placement_{0, several_recordings} {}
 
 void PerfettoExport::begin_recording(const Header& header) {
   timeline_ = Timeline(header);
@@ -30,7 +28,6 @@ void PerfettoExport::end_recording(const std::string& damage) {
 void PerfettoExport::finish(Duration clock_error) {
   if (placement_.among_others) draw_first_failures(canvas_, group_into_jobs(ranks_, clock_error));
   canvas_.flush();
-  file_.commit();
 }
 
 }  // namespace tracegpu

@@ -1,7 +1,6 @@
 // Turns recordings into one Perfetto trace, an event at a time.
 #pragma once
 
-#include "examine/files/output_file.h"
 #include "incidents/job/ranks.h"
 #include "incidents/pruning.h"
 #include "knowledge/knowledge.h"
@@ -10,22 +9,18 @@
 
 namespace tracegpu {
 
-// Its memory does not grow with the length of a recording. Any call throws if the file cannot be written.
+// Its memory does not grow with the length of a recording. Any call throws what the sink does.
 class PerfettoExport {
  public:
-  PerfettoExport(OutputFile file, bool several_recordings);
+  PerfettoExport(std::function<void(std::string_view)> sink, bool several_recordings);
 
   void begin_recording(const Header& header);
   void add(const Event& event);
   // `damage` is the reader's.
   void end_recording(const std::string& damage);
-  // Only now does the file take its name.
   void finish(Duration clock_error = default_clock_error);
 
-  std::uint64_t size() const { return file_.size(); }
-
  private:
-  OutputFile file_;
   PerfettoCanvas canvas_;
   Placement placement_;
   Timeline timeline_;

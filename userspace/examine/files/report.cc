@@ -4,37 +4,15 @@
 #include "diagnose/diagnose.h"
 #include "examine/commands.h"
 #include "examine/console.h"
+#include "examine/files/analyse.h"
 #include "examine/files/input_files.h"
 #include "examine/files/output_file.h"
 #include "examine/own_process.h"
-#include "incidents/waits/hangs.h"
-#include "recording/reader.h"
-#include "render/chart/chart.h"
 #include "render/html/report.h"
 #include "render/json/report.h"
 #include "render/text/recordings.h"
-#include "stacks/symbols/later_names.h"
 
 namespace tracegpu {
-namespace {
-
-// Reads the recording into a new one of `timelines`, and draws it too if there is a canvas.
-Analysis analyse(RecordingReader& reader, std::deque<Timeline>& timelines, Canvas* canvas, bool among_others,
-                 LaterNames& names) {
-  Timeline& timeline = timelines.emplace_back(reader.header());
-  std::optional<Chart> chart;
-  if (canvas != nullptr) chart.emplace(*canvas, timeline, Placement{timelines.size() - 1, among_others});
-  while (auto event = reader.next()) {
-    if (auto* unwound = std::get_if<StackUnwound>(&event->what)) names.add_to(unwound->stack);
-    chart ? chart->add(*event) : timeline.apply(*event);
-  }
-  for (const std::string& warning : reader.warnings("this report")) say(warning);
-  Analysis analysis{&timeline, chart ? diagnose(timeline) : find_incidents(timeline), !reader.damage().empty()};
-  if (chart) chart->finish(analysis.incidents, reader.damage());
-  return analysis;
-}
-
-}  // namespace
 
 int run_report(const ReportOptions& options) {
   exit_when_out_of_memory();

@@ -5,8 +5,9 @@
 
 namespace tracegpu {
 
-LiveExport::LiveExport(const std::string& path, const User& user, const Header& header) {
-  export_.emplace(OutputFile(path, user, ExitStatus::cannot_trace), false);
+LiveExport::LiveExport(const std::string& path, const User& user, const Header& header)
+    : file_(std::in_place, path, user, ExitStatus::cannot_trace) {
+  export_.emplace([this](std::string_view bytes) { file_->write(bytes); }, false);
   export_->begin_recording(header);
 }
 
@@ -23,6 +24,7 @@ void LiveExport::finish() {
   attempt([&] {
     export_->end_recording("");
     export_->finish();
+    file_->commit();
     saved_ = true;
   });
 }
@@ -33,6 +35,7 @@ void LiveExport::attempt(const std::function<void()>& step) {
   } catch (const Error& error) {
     say(error.what());
     export_.reset();
+    file_.reset();
   }
 }
 

@@ -1,6 +1,7 @@
 // The Perfetto export of a trace that is running, for -o NAME.pftrace.
 #pragma once
 
+#include "examine/files/output_file.h"
 #include "examine/files/perfetto_export.h"
 #include "timeline/retention/history.h"
 
@@ -16,13 +17,14 @@ class LiveExport {
   void add(const Excerpt& excerpt, const std::vector<Event>& stacks);
   void finish();
 
-  std::uint64_t size() const { return export_ ? export_->size() : 0; }
+  std::uint64_t size() const { return file_ ? file_->size() : 0; }
   bool saved() const { return saved_; }
 
  private:
   void attempt(const std::function<void()>& step);
 
-  std::optional<PerfettoExport> export_;  // none after a failure
+  std::optional<OutputFile> file_;
+  std::optional<PerfettoExport> export_;  // both are none after a failure
   std::uint64_t position_ = 0;
   bool saved_ = false;
 };

@@ -19,6 +19,8 @@ class LastLooks {
   bool advance(std::vector<Event>& events);
   // Makes the next look the last, and gives the looks only a few seconds more.
   void cut_short();
+  // What the last look read of the threads' CUDA calls.
+  std::vector<Event> cuda_logs() const { return latest_ ? latest_->cuda_logs : std::vector<Event>(); }
 
  private:
   Collector& collector_;

@@ -38,6 +38,7 @@ void mark_roots(const JobRanks& job, std::vector<Analysis>& analyses) {
       continue;
     }
     std::tie(first, home) = std::pair(&*incident, &timeline);
+    incident->awaits_culprit = job.missing() > 0 && (failure.may_follow || by_launcher);
     if (leaver != nullptr) {
       incident->left_early = {leaver->number.value_or(0), leaver->host, leaver->failure->pid,
                               failure.time - leaver->failure->time};
@@ -72,6 +73,7 @@ void join_hosts(std::vector<Analysis>& analyses, Duration clock_error) {
       incident.hosts = hosts;
       incident.root = true;
       incident.left_early.reset();
+      incident.awaits_culprit = false;
     }
   }
   for (const JobRanks& job : jobs_in(analyses, clock_error)) mark_roots(job, analyses);

@@ -1,8 +1,10 @@
 #include "incidents/job/job.h"
 
+#include <fmt/core.h>
 #include <algorithm>
 
 #include "base/text.h"
+#include "timeline/labels.h"
 
 namespace tracegpu {
 
@@ -70,6 +72,19 @@ bool JobWatch::is_set_off_by(const Event& event) {
     return seen->occasion == Occasion::uncaught && carriers_.contains(event.pid);
   const auto* exited = std::get_if<ProcessExited>(&event.what);
   return exited != nullptr && carriers_.erase(event.pid) > 0 && exited->wait_status.value_or(0) != 0;
+}
+
+std::string key_of_job(const Program& program, std::string_view host) {
+  if (const std::string slurm_job = labels_of(program).slurm_job; !slurm_job.empty())
+    return printable("slurm/" + slurm_job);
+  const Placing& placing = program.placing;
+  if (placing.source.empty() || (program.job_id.empty() && placing.address.empty())) return {};
+  // People type the same run id and port for every job, so only the address tells two of them apart.
+  const bool is_local =
+      placing.address == "localhost" || placing.address == "::1" || placing.address.starts_with("127.");
+  return shortened(
+      printable(fmt::format("{}:{}/{}", is_local ? host : placing.address, placing.port.value_or(0), program.job_id)),
+      500);
 }
 
 }  // namespace tracegpu

@@ -17,6 +17,10 @@ struct JobId {
 
 inline JobId job_of(const Program& program) { return {program.job_id, program.slurm_job, program.placing.port}; }
 
+// Names a job among all those of one user in a fleet. `host` is this one, which is part of the key of a job that cannot
+// leave it. Empty for a program that is neither a rank nor Slurm's.
+std::string key_of_job(const Program& program, std::string_view host);
+
 // Whether the tables give its program this role. A script goes by its interpreter too.
 bool plays(const Process& process, Role role);
 // Whether it is the main process of a rank. Those below it inherit the rank, and may exit with any status.

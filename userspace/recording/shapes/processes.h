@@ -10,7 +10,8 @@ TG_SHAPE(Interpreter, field("version", it.version), field("why_unreadable", it.w
          field("why_no_exceptions", it.why_no_exceptions));
 TG_SHAPE(Placing, field("source", it.source), field("launcher_rank", it.launcher_rank),
          field("set_by_itself", it.set_by_itself), field("under_slurm", it.under_slurm), field("port", it.port),
-         field("local_rank", it.local_rank), field("node_rank", it.node_rank), field("world_size", it.world_size));
+         field("address", it.address), field("local_rank", it.local_rank), field("node_rank", it.node_rank),
+         field("world_size", it.world_size));
 TG_SHAPE(RankSet, field("rank", it.rank));
 TG_SHAPE(Program, field("path", it.path), field("arguments", it.arguments), field("uid", it.uid),
          field("rank", it.rank), field("job_id", it.job_id), field("slurm_job", it.slurm_job),

@@ -123,6 +123,8 @@ class TimelineJson {
         {"python", python(view.process, view.python)},
         {"blame", blame_name(incident.blame)},
         {"action", action_name(incident.action)},
+        {"blamed_host", or_null(incident.blamed_host)},
+        {"blamed_gpu", or_null(incident.blamed_gpu)},
         {"root", incident.root ? Json(*incident.root) : Json()},
         {"survived", incident.survivor != nullptr},
         {"circumstances", incident.circumstances},

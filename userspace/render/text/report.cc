@@ -139,6 +139,7 @@ bool saw_whole_job(const Timeline& timeline, const WaitGraph& graph) {
 
 void write_no_incident(Page& page, const Timeline& timeline) {
   page.gap();
+  if (timeline.header().silence) return page.line(timeline.header().host + " fell silent, and left no recording.");
   const std::optional<WaitGraph> graph = graph_of_last_look(timeline);
   if (const Look* look = graph && !graph->waiters.empty() ? graph->waiters.front().look : nullptr;
       look != nullptr && look->reason == LookReason::asked) {

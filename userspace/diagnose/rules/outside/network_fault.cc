@@ -50,10 +50,11 @@ bool is_faulty(const FabricPort& port, const FabricState& all) {
 
 Verdict network_fault(const Case& it) {
   constexpr std::uint32_t telling_backoff = 3;
-  std::set<std::string> faults;
+  std::set<std::string> faults, hosts;
   std::map<std::string, std::pair<std::size_t, const SocketState*>> unanswered;  // by the two hosts
   for (const auto& [timeline, process, look] : users_of_network(it)) {
     const std::string& host = timeline->header().host;
+    const std::size_t known = faults.size();
     for (const FabricPort& port : process->fabric.value_or(FabricState{}).ports) {
       if (process->fabric && is_faulty(port, *process->fabric))
         faults.insert(fmt::format("on {}, {}", host, describe(port)));
@@ -68,6 +69,7 @@ Verdict network_fault(const Case& it) {
       count++;
       example = &socket;
     }
+    if (faults.size() > known) hosts.insert(host);
   }
   if (faults.empty() && unanswered.empty()) return std::nullopt;
   Finding finding{.id = "network-fault",
@@ -76,7 +78,9 @@ Verdict network_fault(const Case& it) {
                   .advice = "check that link, its cable and its switch. The job itself may be sound.",
                   .explains = {"rank-not-seen", "deadlock", "collective-mismatch", "waits-for-peer", "waits-for-gpu",
                                "no-progress"},
-                  .outranks_symptoms = true};
+                  .outranks_symptoms = true,
+                  // Links that fail on several hosts at once point to a switch.
+                  .host = hosts.size() == 1 ? *hosts.begin() : ""};
   for (const auto& [way, stuck] : unanswered) {
     if (finding.evidence.size() >= 3) break;
     finding.evidence.emplace_back(fmt::format(

@@ -1,4 +1,4 @@
-// The agent's sockets, which lie in its store.
+// The sockets of the agent and of the uplink, which lie in their folders.
 #pragma once
 
 #include <string>
@@ -8,13 +8,13 @@
 namespace tracegpu {
 
 // A listening socket that any user may connect to. It does not block, and its name goes with it.
-class StoreSocket {
+class FolderSocket {
  public:
   // Throws if it cannot be made.
-  StoreSocket(const std::string& store, const char* name, int type);
-  ~StoreSocket();
-  StoreSocket(const StoreSocket&) = delete;
-  StoreSocket& operator=(const StoreSocket&) = delete;
+  FolderSocket(const std::string& folder, const char* name, int type);
+  ~FolderSocket();
+  FolderSocket(const FolderSocket&) = delete;
+  FolderSocket& operator=(const FolderSocket&) = delete;
 
   int get() const { return socket_.get(); }
 
@@ -25,12 +25,12 @@ class StoreSocket {
   Client accept() const;
 
  private:
-  Fd store_;
+  Fd folder_;
   const char* name_;
   Fd socket_;
 };
 
-// Empty, with errno, if no agent takes the connection.
-Fd connect_in_store(const std::string& store, const char* name, int type);
+// Empty, with errno, if no server takes the connection.
+Fd connect_in_folder(const std::string& folder, const char* name, int type);
 
 }  // namespace tracegpu

@@ -1,10 +1,11 @@
-#include "agent/settings_file.h"
+#include "base/settings.h"
 
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <toml++/toml.h>
 #include <unistd.h>
 
+#include <arpa/inet.h>
 #include <algorithm>
 #include <set>
 
@@ -58,9 +59,9 @@ std::optional<std::string> as_text(const toml::node& node) {
   return fmt::format("{}", fmt::join(items, ","));
 }
 
-std::string known_keys() {
+std::string known_keys(std::span<const Setting> settings) {
   std::string keys;
-  for (const Setting& setting : all_settings()) keys.append(keys.empty() ? "" : ", ").append(setting.name);
+  for (const Setting& setting : settings) keys.append(keys.empty() ? "" : ", ").append(setting.name);
   std::ranges::replace(keys, '-', '_');
   return keys;
 }
@@ -79,7 +80,7 @@ toml::table parse_toml(std::string_view text, const std::string& path) {
 
 }  // namespace
 
-void parse_settings(AgentSettings& settings, std::string_view text, const std::string& path) {
+void parse_settings(std::span<const Setting> settings, std::string_view text, const std::string& path) {
   if (text.size() > most_bytes) throw Error(ExitStatus::usage, path + " is larger than 64 KiB");
   if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) refuse(path, 1, "it is UTF-16: save it as UTF-8");
   std::set<std::string> seen;
@@ -87,17 +88,17 @@ void parse_settings(AgentSettings& settings, std::string_view text, const std::s
     std::string name(key.str());
     std::ranges::replace(name, '_', '-');
     const std::size_t line = key.source().begin.line;
-    const auto setting = std::ranges::find(all_settings(), name, &Setting::name);
-    if (setting == all_settings().end())
-      refuse(path, line, fmt::format("unknown key \"{}\": the keys are {}", key.str(), known_keys()));
+    const auto setting = std::ranges::find(settings, name, &Setting::name);
+    if (setting == settings.end())
+      refuse(path, line, fmt::format("unknown key \"{}\": the keys are {}", key.str(), known_keys(settings)));
     if (!seen.insert(name).second) refuse(path, line, fmt::format("{} is set twice", key.str()));
     const auto value = as_text(node);
     if (!value) refuse(path, line, fmt::format("{}: expected text or a number", key.str()));
-    apply_setting(settings, *setting, *value, fmt::format("{}:{}: {}", path, line, key.str()));
+    apply_setting(*setting, *value, fmt::format("{}:{}: {}", path, line, key.str()));
   }
 }
 
-void read_settings_file(AgentSettings& settings, const std::string& path) {
+void read_settings_file(std::span<const Setting> settings, const std::string& path) {
   const Fd file = open_file(path, O_RDONLY);
   std::string text(most_bytes + 1, '\0');
   std::size_t size = 0;
@@ -105,6 +106,59 @@ void read_settings_file(AgentSettings& settings, const std::string& path) {
   while (more > 0 && (more = read(file.get(), text.data() + size, text.size() - size)) > 0) size += more;
   if (more < 0) throw Error(ExitStatus::usage, fmt::format("cannot read {}: {}", path, reason()));
   parse_settings(settings, std::string_view(text).substr(0, size), path);
+}
+
+void apply_setting(const Setting& setting, const std::string& value, std::string_view where) {
+  const Wanted wanted = setting.set(value);
+  if (!wanted.empty()) throw Error(ExitStatus::usage, fmt::format("{}: \"{}\" is not {}", where, value, wanted));
+}
+
+void SettingArguments::apply(std::span<const Setting> settings, const std::string& default_file) const {
+  if (!file.empty() || access(default_file.c_str(), F_OK) == 0)
+    read_settings_file(settings, file.empty() ? default_file : file);
+  for (const auto& [name, value] : flags)
+    apply_setting(*std::ranges::find(settings, name, &Setting::name), value, fmt::format("--{}", name));
+}
+
+Wanted set_path(std::string& out, const std::string& value) {
+  out = value;
+  return value.empty() || value.find('\0') != std::string::npos ? "a path" : "";
+}
+
+Wanted set_switch(bool& out, const std::string& value) {
+  out = value == "on" || value == "true";
+  return out || value == "off" || value == "false" ? "" : "on or off";
+}
+
+// A guess at the unit would delete recordings. People mean days by "7", and months by "6m", but not by "1h30m".
+Wanted set_retention(Duration& out, const std::string& value) {
+  out = parse_duration(value).value_or(Duration{});
+  std::string units;
+  for (const unsigned char c : value) units += std::isalpha(c) != 0 ? static_cast<char>(std::tolower(c)) : ' ';
+  std::vector<std::string_view> written = split(units, ' ');
+  std::erase(written, "");
+  const auto m = std::ranges::find(written, "m");
+  if (m != written.end() && (m == written.begin() || !std::prev(m)->starts_with('h')))
+    return "clear, because m could be minutes or months: write minutes as in 90min, and months in days, as in 180d";
+  const bool valid = !written.empty() && out >= std::chrono::seconds(1);
+  return valid ? "" : "a duration with a unit of s, min, h, d or weeks: write it as in 12h, 7d or 2 weeks";
+}
+
+Wanted set_listen(ListenAddress& out, const std::string& value) {
+  if (value == "off") {
+    out.host.clear();
+    return {};
+  }
+  const std::size_t colon = value.rfind(':');
+  std::string host = colon == std::string::npos ? "localhost" : value.substr(0, colon);
+  if (host.size() > 2 && host.front() == '[' && host.back() == ']') host = host.substr(1, host.size() - 2);
+  out.host = host == "localhost" ? ListenAddress().host : host.empty() ? "0.0.0.0" : host;
+  in6_addr ignored{};
+  const int family = out.host.find(':') == std::string::npos ? AF_INET : AF_INET6;
+  const auto port = parse_integer<std::uint16_t>(value.substr(colon + 1));
+  out.port = port.value_or(0);
+  const bool valid = inet_pton(family, out.host.c_str(), &ignored) == 1 && port;
+  return valid ? "" : "an address such as 127.0.0.1:9464 or [::]:9464, or off";
 }
 
 }  // namespace tracegpu
