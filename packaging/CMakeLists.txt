@@ -8,10 +8,24 @@ if(TARGET trace-gpu-cupti)
   install(TARGETS trace-gpu-cupti DESTINATION lib/trace-gpu)
 endif()
 
+# The uplink and the hub are each a component, and a .deb of its own.
+set(programs trace-gpu)
+if(TRACE_GPU_FLEET)
+  foreach(part uplink hub)
+    list(APPEND programs trace-gpu-${part})
+    install(TARGETS trace-gpu-${part} DESTINATION bin COMPONENT ${part})
+    install(FILES systemd/trace-gpu-${part}.service DESTINATION lib/systemd/system COMPONENT ${part})
+    install(FILES systemd/${part}.toml DESTINATION share/trace-gpu COMPONENT ${part})
+    file(CONFIGURE OUTPUT trace-gpu-${part}.conf CONTENT "u trace-gpu-${part} - \"trace-gpu's ${part}\"\n")
+    install(FILES ${CMAKE_CURRENT_BINARY_DIR}/trace-gpu-${part}.conf DESTINATION lib/sysusers.d COMPONENT ${part})
+  endforeach()
+  install(PROGRAMS ${PROJECT_SOURCE_DIR}/scripts/make-fleet-identities DESTINATION bin COMPONENT hub)
+endif()
+
 add_custom_command(
   OUTPUT trace-gpu.1.gz
   COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/make-man-page $<TARGET_FILE:trace-gpu> trace-gpu.1.gz
-  DEPENDS trace-gpu make-man-page trace-gpu.1.in
+  DEPENDS ${programs} make-man-page trace-gpu.1.in
   VERBATIM)
 add_custom_target(man-page ALL DEPENDS trace-gpu.1.gz)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/trace-gpu.1.gz DESTINATION share/man/man1)

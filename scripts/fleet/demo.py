@@ -24,7 +24,7 @@ def run_jobs(lab: Lab) -> None:
         if fault == "none":
             order[-1].die()
         verdict = lab.verdict(job)
-        print(f"  Seen in rank {verdict['rank']} on {verdict['host']}: {verdict['summary']} [{verdict['cause']}]")
+        print(f"  Rank {verdict['rank']} on {verdict['host']}: {verdict['summary']} [{verdict['cause']}]")
         print(f"  Blame: {verdict['blame']}. Action: {verdict['action']}.", flush=True)
         for host in hosts:
             host.end_jobs()

@@ -4,6 +4,7 @@ The servers are the real ones, in a network namespace that has two bridges and n
 cgroup, with one link for the uplink and one for its jobs. All hosts share this machine's kernel, clock and files.
 """
 
+import ctypes
 import json
 import os
 import shutil
@@ -11,7 +12,8 @@ import signal
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -55,14 +57,22 @@ class Program:
     def start(self) -> None:
         with self.log.open("a") as log:
             self.process = subprocess.Popen(
-                self.command, cwd=self.log.parent, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
+                self.command,
+                cwd=self.log.parent,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
             )
 
     def output(self) -> str:
         return self.log.read_text(errors="replace")
 
     def wait_for(self, text: str, times: int = 1) -> None:
-        wait_until(f"{self.log.name} says {text}", lambda: self.output().count(text) >= times or self.process.poll() is not None)
+        wait_until(
+            f"{self.log.name} says {text}",
+            lambda: self.output().count(text) >= times or self.process.poll() is not None,
+        )
         if self.output().count(text) < times:
             raise RuntimeError(f"{self.log.name} ended: {self.output()}")
 
@@ -80,6 +90,17 @@ class Network:
         self.pid = holder.process.pid
         self.enter = ["nsenter", f"--target={self.pid}", "--net", "--uts"]
 
+    @contextmanager
+    def entered(self) -> Iterator[None]:
+        """The sockets that this thread makes meanwhile are in the namespace."""
+        with open("/proc/thread-self/ns/net") as own, open(f"/proc/{self.pid}/ns/net") as other:
+            if ctypes.CDLL(None).setns(other.fileno(), 0) != 0:
+                raise PermissionError("cannot enter the lab's network")
+            try:
+                yield
+            finally:
+                ctypes.CDLL(None).setns(own.fileno(), 0)
+
     def shell(self, script: str) -> None:
         subprocess.run([*self.enter, "sh", "-ec", script], check=True)
 
@@ -92,7 +113,9 @@ class Host(Network):
         self.address = f"10.81.0.{number}"
         self.store = lab.folder / name
         for link, address in (("admin", f"10.80.0.{number}"), ("data", self.address)):
-            lab.network.shell(f"ip link add {link}{number} up master {link} type veth peer name {link} netns {self.pid}")
+            lab.network.shell(
+                f"ip link add {link}{number} up master {link} type veth peer name {link} netns {self.pid}"
+            )
             self.shell(f"ip address add {address}/24 dev {link}; ip link set {link} up")
         self.cgroup = lab.cgroup / name
         self.cgroup.mkdir()
@@ -170,7 +193,9 @@ class Lab:
             program.stop(signal.SIGQUIT if program.log.stem == "postgres" else signal.SIGKILL)
         for cgroup in [*filter(Path.is_dir, self.cgroup.iterdir()), self.cgroup]:
             end_cgroup(cgroup)
-            wait_until(f"{cgroup} has gone", lambda: subprocess.run(["rmdir", cgroup], capture_output=True).returncode == 0)
+            wait_until(
+                f"{cgroup} has gone", lambda: subprocess.run(["rmdir", cgroup], capture_output=True).returncode == 0
+            )
         shutil.rmtree(self.folder)
 
     def start(self, name: str, command: Words) -> Program:
@@ -223,26 +248,49 @@ class Lab:
         """Starts train.py under torchrun, with one rank on each host, and returns once all are training."""
         programs = []
         for number, host in enumerate(hosts):
-            torchrun = ["/usr/bin/python3", "-m", "torch.distributed.run", f"--nnodes={len(hosts)}", f"--node_rank={number}"]
+            torchrun = [
+                "/usr/bin/python3",
+                "-m",
+                "torch.distributed.run",
+                f"--nnodes={len(hosts)}",
+                f"--node_rank={number}",
+            ]
             torchrun += [f"--master_addr={hosts[0].address}", f"--master_port={port}", f"--rdzv_id={job}"]
             # Debian's torch cannot read its own defaults for these two on Python 3.11.
             torchrun += ["--redirects=1", "--tee=1", "--monitor_interval=1"]
-            environment = ["env", "GLOO_SOCKET_IFNAME=data", "OMP_NUM_THREADS=1", f"TMPDIR={give(self.folder / str(uid), uid)}"]
+            environment = [
+                "env",
+                "GLOO_SOCKET_IFNAME=data",
+                "OMP_NUM_THREADS=1",
+                f"TMPDIR={give(self.folder / str(uid), uid)}",
+            ]
             programs.append(host.launch(f"{job}-{port}", [*environment, *torchrun, "train.py", fault], uid))
         for program in programs:
             program.wait_for("training")
         return programs
 
-    def get(self, path: str, *options: str) -> bytes:
+    def get(self, path: str, *options: str, network: Network | None = None) -> bytes:
         """The password is given on stdin, where other users cannot see it."""
-        command = [*self.network.enter, "curl", "--silent", "--noproxy", "*", "--config", "-", *options, f"{PAGES}/{path}"]
+        command = [
+            *(network or self.network).enter,
+            "curl",
+            "--silent",
+            "--noproxy",
+            "*",
+            "--config",
+            "-",
+            *options,
+            f"{PAGES}/{path}",
+        ]
         return subprocess.run(command, input=f"user = admin:{self.password}".encode(), capture_output=True).stdout
 
     def rows(self, table: str, query: str = "") -> list[Any]:
         return list(json.loads(self.get(f"{table}.json?{query}") or "{}").get(table, []))
 
     def verdict(self, job: str) -> Any:
-        return wait_until(f"{job} has a verdict", lambda: [row for row in self.rows("jobs", f"job={job}") if row["settled"]])[0]
+        return wait_until(
+            f"{job} has a verdict", lambda: [row for row in self.rows("jobs", f"job={job}") if row["settled"]]
+        )[0]
 
     def sql(self, statement: str) -> str:
         command = ["psql", "--no-psqlrc", "--set=ON_ERROR_STOP=1", "-qAt", self.database]

@@ -1,6 +1,7 @@
 """train.py FAULT: a small DDP job on gloo, whose last rank meets the fault at its tenth step.
 
-The fault is `crash`, `exception`, `hang`, `early-exit` or `none`, with which it trains until it is ended.
+The fault is `crash`, `exception`, `hang`, `early-exit` or `none`, with which it trains until it is ended. With
+`-when-told` after it, the fault waits until there is a file named `now`.
 """
 
 import ctypes
@@ -48,8 +49,10 @@ def main() -> None:
     dist.init_process_group("gloo")
     model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(256, 256))
     is_last = dist.get_rank() == dist.get_world_size() - 1
+    fault, waits, _ = sys.argv[1].partition("-when-told")
     for step in itertools.count():
-        model(load_batch(sys.argv[1] if is_last and step == 10 else "none")).sum().backward()
+        is_due = os.path.exists("now") if waits else step == 10
+        model(load_batch(fault if is_last and is_due else "none")).sum().backward()
         if step == 2:
             print("training", flush=True)
         time.sleep(0.05)

@@ -64,6 +64,19 @@ TEST_F(Package, DebHoldsTheProgramAndNamesItsLibraries) {
   expect_whole_installation("root/usr");
 }
 
+TEST_F(Package, OnlyTheUplinkAndTheHubNeedNatsAndOnlyTheHubPostgres) {
+  const auto needs_of = [&](const std::string& part) {
+    output_of({"cpack", "--config", build + "/CPackConfig.cmake", "-G", "DEB", "-D", "PART=" + part, "-B", folder()});
+    return output_of(shell("dpkg-deb --extract trace-gpu-" + part + "_*.deb root && dpkg-deb --field trace-gpu-" +
+                           part + "_*.deb Depends"));
+  };
+  EXPECT_THAT(needs_of("uplink"), testing::AllOf(HasSubstr("libnats"), Not(HasSubstr("libpq"))));
+  EXPECT_THAT(needs_of("hub"), testing::AllOf(HasSubstr("libnats"), HasSubstr("libpq")));
+  EXPECT_THAT(output_of({"ldd", trace_gpu}), Not(testing::ContainsRegex("libnats|libpq|libssl")));
+  EXPECT_THAT(output_of({"root/usr/bin/trace-gpu-hub", "--help"}), HasSubstr("--login-nodes"));
+  EXPECT_TRUE(std::filesystem::exists("root/usr/lib/sysusers.d/trace-gpu-uplink.conf"));
+}
+
 TEST_F(Package, RpmHoldsTheProgramAndNeedsNoOtherPackage) {
   pack("RPM");
   EXPECT_THAT(lines_of(shell("rpm --query --package --requires *.rpm")), testing::Each(HasSubstr("rpmlib(")));

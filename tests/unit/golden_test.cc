@@ -20,13 +20,22 @@ TEST(GoldenRecordings, EveryRuleAndEveryKindHasOne) {
   std::set<std::string> unpinned{TRACE_GPU_RULES(TRACE_GPU_RULE_NAME)};
   std::set<std::size_t> kinds;
   for (const auto& file : std::filesystem::directory_iterator(SOURCE_DIR "/tests/golden/recordings")) {
-    const Recording recording = read_recording(file.path());
-    for (const Incident& incident : incidents_in(recording.timeline)) {
-      kinds.insert(incident.what.index());
-      const Case it(recording.timeline, incident);
+    RecordingReader reader(file.path());
+    std::deque<Timeline> hosts;
+    std::vector<Analysis> analyses;
+    do {
+      const Timeline& timeline = hosts.emplace_back(read_recording(reader).timeline);
+      analyses.push_back({&timeline, find_incidents(timeline)});
+    } while (reader.next_recording());
+    join_hosts(analyses, default_clock_error);
+    for (const Analysis& analysis : analyses) {
+      for (const Incident& incident : analysis.incidents) {
+        kinds.insert(incident.what.index());
+        const Case it(*analysis.timeline, incident);
 #define TRACE_GPU_STRIKE_OUT(name, blame, ...) \
   if (concludes<__VA_ARGS__>(rules::name, it)) unpinned.erase(#name);
-      TRACE_GPU_RULES(TRACE_GPU_STRIKE_OUT)
+        TRACE_GPU_RULES(TRACE_GPU_STRIKE_OUT)
+      }
     }
   }
   EXPECT_THAT(unpinned, IsEmpty());

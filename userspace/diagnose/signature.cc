@@ -48,6 +48,10 @@ std::string signature_of(const Case& it) {
     names.push_back(it.process.oom_kill ? "oom" : incident.sender() != nullptr ? incident.sender()->name : "");
   parts.insert(parts.end(), names.begin(), names.end());
   if (it.last_words && !it.last_words->stable_part().empty()) parts.push_back(it.last_words->stable_part());
+  // This process only noticed what befell another rank or a machine, so its own stack says nothing of which failure it
+  // is.
+  if (!incident.findings.empty() && (incident.left_early || !incident.findings[0].host.empty()))
+    parts = {incident.findings[0].id};
 
   std::uint64_t hash = 0xcbf29ce484222325;  // FNV-1a
   for (const char byte : fmt::format("{}", fmt::join(parts, "\n")))

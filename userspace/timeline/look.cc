@@ -19,6 +19,12 @@ bool has_moved(const Reading& before, const Reading& after) {
   constexpr std::uint64_t chatter = 16 << 10;
   if (before.turns == after.turns && before.cpu_ns == after.cpu_ns) return false;
   if (after.bytes - before.bytes > chatter || after.cuda_calls != before.cuda_calls) return true;
+  // A training loop may also check for a file and pause. No heartbeat or log sends as much as its collectives do.
+  constexpr double most_bytes_a_second = 256 << 10;
+  const std::chrono::duration<double> passed = after.time - before.time;
+  if (before.all_traffic != 0 && after.all_traffic > before.all_traffic + chatter &&
+      static_cast<double>(after.all_traffic - before.all_traffic) > most_bytes_a_second * passed.count())
+    return true;
   const auto differ = [](std::uint64_t one, std::uint64_t other) { return one != 0 && other != 0 && one != other; };
   if (differ(before.variables, after.variables) || differ(before.nccl_calls, after.nccl_calls)) return true;
   // Such a library may spin, yield and nap by turns, so neither its time on a CPU nor its place says anything.

@@ -55,9 +55,10 @@ struct Reading {
   Time time;
   RunState run_state = RunState::waits;
   std::uint64_t cpu_ns = 0;
-  std::uint64_t turns = 0;    // on a CPU
-  std::uint64_t bytes = 0;    // read and written
-  std::uint64_t traffic = 0;  // on the sockets that it waits on
+  std::uint64_t turns = 0;        // on a CPU
+  std::uint64_t bytes = 0;        // read and written
+  std::uint64_t traffic = 0;      // on the sockets that it waits on
+  std::uint64_t all_traffic = 0;  // on all its process's TCP sockets, if it sleeps in a loop that looks for a file
   std::uint64_t cuda_calls = 0;
   std::uint64_t nccl_calls = 0;  // one more than its process has made, if it has a communicator
   // Of a Python thread inside a library that waits by spinning: a hash of the values in all its frames.

@@ -1,5 +1,5 @@
 // What the agent, the uplink, the hub and the command line say to each other: one line of JSON, and then any bytes.
-// docs/fleet-reference.md lists the messages.
+// docs/hub.md lists the messages.
 #pragma once
 
 #include <nlohmann/json.hpp>

@@ -338,7 +338,9 @@ void read_relations(const LookTarget& target, SocketTables& sockets, Look& look,
   look.files = read_open_files(first, look.threads, sockets, reads);
   for (ThreadLook& thread : look.threads) {
     Reading& reading = thread.readings.back();
-    reading.traffic = 0;
+    reading.traffic = reading.all_traffic = 0;
+    for (const OpenFile& file : thread.paths.empty() ? std::span<const OpenFile>() : look.files)
+      reading.all_traffic += file.socket ? file.socket->traffic : 0;
     if (thread.snapshot.state == "uninterruptible" || thread.wait.kind == WaitKind::path) {
       const OpenFile* file = thread.wait.descriptors.empty() ? nullptr : look.file(thread.wait.descriptors[0].number);
       thread.mount =

@@ -96,10 +96,17 @@ class Join {
     if (lead == nullptr) return {};
     const auto or_null = [](std::string_view text) { return text.empty() ? Json() : Json(text); };
     const Finding best = lead->findings.empty() ? Finding{} : lead->findings.front();
-    const auto& rank = lead->process->program.rank;
+    std::optional<int> rank = lead->process->program.rank;
+    Json pid = number(lead->process->pid());
+    // The incident is that of a rank which lost the silent node, and the verdict is about that node.
+    for (const Timeline& each : timelines_) {
+      const auto& silence = each.header().silence;
+      if (!silence || each.header().host != lead->blamed_host || silence->ranks.empty()) continue;
+      std::tie(home, rank, pid) = std::tuple(&each, std::ranges::min(silence->ranks), Json());
+    }
     return {{"host", home->header().host},
             {"rank", rank ? Json(*rank) : Json()},
-            {"pid", number(lead->process->pid())},
+            {"pid", pid},
             {"kind", lead->kind_name()},
             {"cause", or_null(best.id)},
             {"confidence", best.id.empty() ? Json() : Json(confidence_name(best.confidence))},

@@ -1,4 +1,4 @@
--- What the nodes have said, and what the hub has concluded. docs/fleet-reference.md describes the views at the end, which
+-- What the nodes have said, and what the hub has concluded. docs/hub.md describes the views at the end, which
 -- keep their columns in later releases. The tables may change.
 
 -- One row for each time that a node has booted. Its times are the hub's.

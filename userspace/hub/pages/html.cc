@@ -134,13 +134,13 @@ std::string job_page(const Json& job) {
   const std::string title =
       job.at("job").is_null() ? "Process " + text_of(job.at("pid")) : "Job " + text_of(job.at("job"));
   std::string html =
-      fmt::format(R"(<section class="card incident"><h1>{}</h1><span class="quiet">of {}, on {}, {} UTC</span>)",
+      fmt::format(R"(<section class="card incident"><h1>{}</h1><span class="quiet">user {}, on {}, {} UTC</span>)",
                   escaped(title), field("user"), count_of(job.at("nodes"), "node"), cell_of("time", job));
   if (job.at("settled") == false)
     return whole_page(
         title, "jobs",
         html + "<p>Its nodes are being asked for their evidence. Load this page again in a few seconds.</p></section>");
-  html += fmt::format("<p>{}: {}</p><p>Seen in {} on {}. Blame: {}{}. Action: {}.{}</p>", cell_of("cause", job),
+  html += fmt::format("<p>{}: {}</p><p>Where: {} on {}. Blame: {}{}. Action: {}.{}</p>", cell_of("cause", job),
                       field("summary"), job.at("rank").is_null() ? "process " + field("pid") : "rank " + field("rank"),
                       cell_of("host", job), field("blame"),
                       job.at("blamed_host").is_null() ? "" : " (" + field("blamed_host") + ")", field("action"),

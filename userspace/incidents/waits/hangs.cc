@@ -169,6 +169,15 @@ bool is_lasting_hang(const Incident& incident) {
 }
 
 // What one host makes of such a wait is overtaken by what all of them show.
+// Whether it is on the hang's chain, or waits just as one that is.
+bool is_told_of(const Process& process, const Hang& hang) {
+  for (std::size_t step = 0; step < hang.chain.steps.size(); step++) {
+    const auto is_its = [&](std::size_t waiter) { return hang.graph->waiters[waiter].process == &process; };
+    if (std::ranges::any_of(hang.company_at(step), is_its)) return true;
+  }
+  return false;
+}
+
 bool only_awaits_ranks(const Hang& hang) { return hang.end().awaits_ranks() || hang.end().obstacle == Obstacle::stays; }
 
 }  // namespace
@@ -239,7 +248,8 @@ void join_hangs(std::vector<Analysis>& analyses) {
     analysis->shares_a_hang = joint && !is_home;
     const auto own = std::ranges::find_if(incidents, is_lasting_hang);
     // With no chain, a rank on another host was still at work, and those that waited for it were not hung.
-    if (own != incidents.end() && (is_home || only_awaits_ranks(std::get<Hang>(own->what)))) {
+    if (own != incidents.end() && (is_home || only_awaits_ranks(std::get<Hang>(own->what)) ||
+                                   (joint && is_told_of(*own->process, std::get<Hang>(joint->what))))) {
       if (is_home) joint->consequences = std::move(own->consequences);
       incidents.erase(own);
     }

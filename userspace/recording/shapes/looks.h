@@ -19,9 +19,9 @@ TG_SHAPE(Wait, field("kind", it.kind), field("object", it.object), field("type",
          field("until", it.until));
 TG_SHAPE(Reading, field("time", it.time), field("stance", it.run_state), field("cpu_ns", it.cpu_ns),
          field("turns", it.turns), field("bytes", it.bytes), field("traffic", it.traffic),
-         field("cuda_calls", it.cuda_calls), field("variables", it.variables), field("place", it.place),
-         field("registers", it.registers), field("stack", it.stack), field("same_stack", it.same_stack),
-         field("nccl_calls", it.nccl_calls), field("busy_wait", it.busy_wait));
+         field("all_traffic", it.all_traffic), field("cuda_calls", it.cuda_calls), field("variables", it.variables),
+         field("place", it.place), field("registers", it.registers), field("stack", it.stack),
+         field("same_stack", it.same_stack), field("nccl_calls", it.nccl_calls), field("busy_wait", it.busy_wait));
 TG_SHAPE(HandledException, field("type", it.type), field("text", it.text), field("raised_in", it.raised_in),
          field("uncaught", it.uncaught));
 TG_SHAPE(EndedWork, field("name", it.name), field("exception", it.exception));

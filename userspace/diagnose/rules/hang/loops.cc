@@ -30,7 +30,8 @@ Verdict loops(const Case& it) {
                                "raise the timeout, or move this work to where the other ranks do not wait for it.");
   }
   // With nobody waiting for it, a loop may be just what its author meant.
-  if (finding && who_holds_up(hang).empty() && !for_file) finding->confidence = Confidence::possible;
+  const bool names_file = for_file && !hang.end().thread->paths[0].empty();
+  if (finding && who_holds_up(hang).empty() && !names_file) finding->confidence = Confidence::possible;
   return finding;
 }
 
