@@ -10,6 +10,7 @@ namespace tracegpu {
 namespace {
 
 // Each statement has the filters as $1, and the span of time as $2 and $3. PostgreSQL plans it with their values known.
+// It takes a name in an array to be common, and would walk all jobs in order of time but for the inner selects.
 constexpr std::string_view jobs_sql = R"(
   select j.* from failed_jobs j join failures f using (id) where id = any(array(
     select id from failures
@@ -17,9 +18,9 @@ constexpr std::string_view jobs_sql = R"(
       and ($1::jsonb ->> 'only_user' is null or uid = ($1 ->> 'only_user')::bigint)
       and ($1 ->> 'only_node' is null or hosts @> array[$1 ->> 'only_node'])
       and ($1 ->> 'before' is null or (time, id) < (select time, id from failures where id = substring($1 ->> 'before', '^[0-9]{1,18}$')::bigint))
-      and ($1 ->> 'job' is null or names @> array[$1 ->> 'job'])
+      and ($1 ->> 'job' is null or id = any(array(select id from failures where names @> array[$1 ->> 'job'])))
       and ($1 ->> 'user' is null or user_name = $1 ->> 'user' or uid = substring($1 ->> 'user', '^[0-9]{1,10}$')::bigint)
-      and ($1 ->> 'node' is null or hosts @> array[$1 ->> 'node'])
+      and ($1 ->> 'node' is null or id = any(array(select id from failures where hosts @> array[$1 ->> 'node'])))
       and ($1 ->> 'cause' is null or cause = $1 ->> 'cause' or signature = $1 ->> 'cause' and settled)
       and ($1 ->> 'blame' is null or blame = $1 ->> 'blame' and settled)
     order by time desc, id desc limit 100))

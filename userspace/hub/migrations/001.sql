@@ -73,8 +73,9 @@ create index on failures (key, time);
 create index on failures (uid, time);
 create index on failures (user_name, time);
 create index on failures (cause, time);
-create index on failures (signature, time) include (node_hours) where is_listed and settled;
-create index on failures (time) include (blamed_host) where blamed_host is not null;
+create index on failures (signature, time) include (node_hours, uid) where is_listed and settled;
+create index on failures (time) include (blamed_host, blamed_gpu, uid, signature, cause)
+  where blamed_host is not null and is_listed and settled;
 create index on failures (due) where due is not null;
 create index on failures using gin (names);
 create index on failures using gin (hosts);
@@ -335,21 +336,21 @@ from failures where is_listed;
 create function causes_between(since timestamptz, until timestamptz, owner bigint default null)
 returns table (signature text, cause text, summary text, blame text, jobs bigint, node_hours numeric,
                first_seen timestamptz, last_seen timestamptz, plot jsonb, latest bigint) language sql stable as $$
-  with spans as (
-    select signature, date_bin((until - since) / 30, time, since) as span, count(*) as jobs, sum(node_hours) as node_hours
+  with costliest as (
+    select signature, count(*) as jobs, sum(node_hours) as node_hours
     from failures where is_listed and settled and time >= since and time < until and (owner is null or uid = owner)
-    group by 1, 2
-  ), costliest as (
-    select signature, sum(jobs)::bigint as jobs, sum(node_hours) as node_hours from spans
     group by 1 order by 3 desc, 2 desc limit 100
-  ), plots as (
-    select signature, jsonb_object_agg(round(date_part('epoch', span - since) / date_part('epoch', until - since) * 30), spans.jobs) as plot
-    from spans join costliest using (signature) group by 1
   )
   select c.signature, latest.cause, latest.summary, latest.blame, c.jobs, round(c.node_hours::numeric, 2),
          (select min(time)::timestamptz(0) from failures f where f.signature = c.signature and is_listed and settled and (owner is null or uid = owner)),
-         latest.time::timestamptz(0), (select jsonb_agg(coalesce(plot -> n::text, '0') order by n) from generate_series(0, 29) n), latest.id
-  from costliest c join plots using (signature), lateral (
+         latest.time::timestamptz(0),
+         (select jsonb_agg((
+            select count(*) from failures f
+            where f.signature = c.signature and is_listed and settled and (owner is null or uid = owner)
+              and time >= since + (until - since) * n / 30 and time < since + (until - since) * (n + 1) / 30) order by n)
+          from generate_series(0, 29) n),
+         latest.id
+  from costliest c, lateral (
     select * from failures f where f.signature = c.signature and is_listed and settled and time < until and (owner is null or uid = owner)
     order by time desc limit 1) latest
   order by c.node_hours desc, c.jobs desc
