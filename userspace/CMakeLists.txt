@@ -80,7 +80,7 @@ function(add_program name layer)
 endfunction()
 add_program(trace-gpu cli)
 
-if(NOT TRACE_GPU_FLEET)
+if(NOT TRACE_GPU_FLEET OR TRACE_GPU_SANITIZE)
   return()
 endif()
 pkg_check_modules(libnats REQUIRED IMPORTED_TARGET libnats>=3.4)

@@ -17,7 +17,15 @@ from agent import make_cgroup
 from whole_job import HERE, TRACE_GPU
 
 HERTZ, SECONDS = 2000, 30
-HOOKS = ("bpf_trace_run", "bpf_prog_", "perf_event_mmap", "syscall_trace_e", "trace_syscall_", "perf_syscall_", "ptrace_")
+HOOKS = (
+    "bpf_trace_run",
+    "bpf_prog_",
+    "perf_event_mmap",
+    "syscall_trace_e",
+    "trace_syscall_",
+    "perf_syscall_",
+    "ptrace_",
+)
 # It keeps the path of each failed open and prints each rename, which is less than trace-gpu gathers.
 BPFTRACE = """
 t:syscalls:sys_enter_openat /cgroup == $1/ { @path[tid] = args->filename; }

@@ -35,7 +35,7 @@ class Package : public CudaTest {
     const std::string installed = prefix + "/bin/trace-gpu";
     EXPECT_THAT(output_of({installed, "doctor"}),
                 HasSubstr(folder() + "/" + prefix + "/lib/trace-gpu/libtrace-gpu-cupti.so"));
-    Subprocess tracer(Words{installed, "-o", "trace.tgpu", "--"} + scenario("stale_stream"));
+    Subprocess tracer(Words{installed, "--cuda", "cupti", "-o", "trace.tgpu", "--"} + scenario("stale_stream"));
     const Traced traced = finish(tracer);
     EXPECT_EQ(traced.incident().at("cuda").at("recorder"), "cupti");
     EXPECT_TRUE(has_frames(traced.crashed_thread(), {"stale_stream", "main"}));

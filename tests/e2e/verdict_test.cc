@@ -25,7 +25,7 @@ TEST_F(Verdicts, CommandGetsTheReportAndTheJobsTextIsNeverRun) {
   EXPECT_EQ(outcome.status, 1);
   EXPECT_EQ(Json::parse(read_file("report.json").value()).at("incidents").at(0).at("exception").at("type"), "KeyError");
   EXPECT_EQ(read_file("variables"),
-            "TRACE_GPU_ACTION=fix\nTRACE_GPU_BLAME=job\nTRACE_GPU_JOB=$(touch "
+            "TRACE_GPU_ACTION=fix\nTRACE_GPU_BLAME=job\nTRACE_GPU_BLAMED_HOST=\nTRACE_GPU_JOB=$(touch "
             "hacked)\nTRACE_GPU_KIND=exception\nTRACE_GPU_ROOT=true\n");
   EXPECT_FALSE(std::filesystem::exists("hacked"));
 }

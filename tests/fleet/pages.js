@@ -13,8 +13,10 @@ try {
   page.on("pageerror", (error) => complaints.push(error.message));
   page.on("console", (message) => message.text().includes("Content Security") && complaints.push(message.text()));
   const column = (name) => page.locator(`td.is-${name}`).allInnerTexts();
-  const follow = (name) => Promise.all([page.waitForEvent("load"), page.getByRole("link", { name, exact: true }).first().click()]);
-  const picture = (name) => process.env.SCREENSHOTS && page.screenshot({ path: `${process.env.SCREENSHOTS}/${name}.png` });
+  const follow = (name) =>
+    Promise.all([page.waitForEvent("load"), page.getByRole("link", { name, exact: true }).first().click()]);
+  const picture = (name) =>
+    process.env.SCREENSHOTS && page.screenshot({ path: `${process.env.SCREENSHOTS}/${name}.png` });
 
   await page.goto(process.argv[2]);
   assert.deepEqual((await column("job")).slice(-2), ["crashes", "raises"]);

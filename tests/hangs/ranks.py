@@ -84,7 +84,9 @@ def all_receive(rank):
 def slow_rank(rank):
     if rank == 1:
         stuck()
-        sum(value * value for value in range(1 << 60))
+        with open("/dev/zero", "rb") as samples:
+            while True:
+                sum(samples.read(1 << 16))
     dist.barrier()
 
 

@@ -117,7 +117,7 @@ testInFolder("a long recording, of which the export forgets most, gives the find
   job.segfault(300);
   churn(10_000);
   job.segfault(200);
-  job.fork(100, 400).signal(100, 400, SIGKILL).exit(400, SIGKILL);
+  job.startRank(400, 0, "other").signal(999, 400, SIGKILL).exit(400, SIGKILL);
   churn(20_000);
   const file = job.save();
   exportAndLoad(file);

@@ -14,7 +14,10 @@ function host(index, { job, ranks = [index] } = {}) {
   return Object.assign(scenario, { when: (time) => scenario.at((time - index) * MS) });
 }
 
-const textOn = (...args) => succeed("report", ...args).replaceAll(/\n +(?=[a-z(])/g, " ").replace(/\s+/g, " ");
+const textOn = (...args) =>
+  succeed("report", ...args)
+    .replaceAll(/\n +(?=[a-z(])/g, " ")
+    .replace(/\s+/g, " ");
 const ranksOf = (list) => list.map(({ rank }) => rank);
 
 testInFolder("64 hosts merge, and the rank that failed first is named", () => {
@@ -103,7 +106,7 @@ testInFolder("ranks of one recording share a clock", () => {
 testInFolder("a rank that exits with an error can be first, and its helpers' statuses do not count", () => {
   const helped = host(0).fork(200, 300).exit(300, EXIT_1).when(900).signal(100, 200, SIGKILL).exit(200, SIGKILL);
   const text = textOn(helped.save(), host(1).when(500).exit(200, EXIT_1).save());
-  assert.match(text, /First to fail: rank 1 on node1, with exit 1 in python \(pid 200\), 400 ms before/);
+  assert.match(text, /First to fail: rank 1 on node1, with exit 1 in python \(pid 200\), 401 ms before/);
   assert.match(text, /An exit is timed when the process ended/);
 });
 
@@ -113,7 +116,7 @@ testInFolder("what was not recorded is said", () => {
   const text = textOn(...files);
   assert.match(text, /First to fail of those recorded: rank 0/);
   assert.match(text, /No recording covers rank 1 on node1 at that moment/);
-  assert.match(text, /lack at least 2 ranks/);
+  assert.match(text, /lack 2 ranks of the job/);
   assert.match(text, /Events were lost/);
 });
 

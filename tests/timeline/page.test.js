@@ -308,11 +308,12 @@ async function isOnScreen(page, selector) {
   return y >= -1 && y + height <= page.viewportSize().height + 1;
 }
 
-testPage("a hang opens with every process of its chain on top", golden("lock-held-at-fork"), async (page) => {
+testPage("a hang opens with every process of its chain on top", golden("process-stopped"), async (page) => {
   const steps = await page.getByRole("list", { name: "The chain of waits" }).locator(".step").allInnerTexts();
   const pids = steps.map((step) => step.match(/pid (\d+)/)[1]);
-  const processes = await lane(page, / process$/).allInnerTexts();
-  const first = processes.slice(0, pids.length).map((name) => name.match(/(\d+)\s+process$/)[1]);
+  const processes = await page.locator("[role=option].process").allInnerTexts();
+  const first = processes.slice(0, pids.length).map((name) => name.match(/(\d+)$/)[1]);
+  assert.equal(pids.length, 2);
   assert.deepEqual(first.sort(), pids.sort());
 });
 

@@ -25,7 +25,8 @@ void pass_judgement(const Timeline& timeline, Incident& incident) {
   const Finding& best = is_sure ? incident.findings[0] : none;
   incident.blame = best.blame;
   incident.action = best.blame != Blame::unknown ? best.action.value_or(usual_action(best.blame)) : Action::unknown;
-  incident.blamed_host = best.host.empty() && best.blame == Blame::host ? timeline.header().host : best.host;
+  incident.blamed_host =
+      best.host.empty() && incident.action == Action::retry_elsewhere ? timeline.header().host : best.host;
   incident.blamed_gpu = best.blame == Blame::host ? best.gpu : "";
   // A fault in the job's own code here needs no other host to explain it, and a host that has gone cannot speak for
   // itself.

@@ -44,7 +44,7 @@ struct Finding {
   bool outranks_symptoms = false;     // even when it is only `possible`, it says more than they do
   Blame blame = Blame::unknown;
   std::optional<Action> action;  // if it is not the usual one for that blame
-  std::string host;  // the machine at fault. For a blame of `host`, it is the incident's own unless this says
+  std::string host;  // the machine at fault. For `retry-elsewhere`, it is the incident's own unless this says
   std::string gpu;   // by its PCI address
 };
 

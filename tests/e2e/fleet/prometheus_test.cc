@@ -86,8 +86,11 @@ TEST_F(Prometheus, EveryDashboardQueryReturnsWhatTwoAgentsSaw) {
   failing.type("x");
   b.incidents(2);
   wait_until("the rules have run", [&] {
-    return server.query("instance:tracegpu_incidents:day offset 1s") == Answer{{"a", 12}, {"b", 1}};
+    return server.query("sum by (instance) (sum_over_time(instance:tracegpu_incidents:new[1d] offset 2s))") ==
+           Answer{{"a", 12}, {"b", 2}};
   });
+  // Both of b's are the job's own fault, and say nothing of the node.
+  EXPECT_EQ(server.query("instance:tracegpu_incidents:day"), (Answer{{"a", 12}}));
   write_text("metrics", b.get("/metrics"));
   const Outcome lint = run(shell(tools + "promtool check metrics <metrics"));
   EXPECT_EQ(lint.status, 0) << lint.err;

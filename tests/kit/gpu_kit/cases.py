@@ -169,7 +169,9 @@ HANG_CASES = [
         under_agent=True,
         environment={**LOCAL_NCCL, **ONE_RANK},
     ),
-    waits("agent-on-native", ("cuda_waits", "busy"), healthy, 0, flags=WATCHING, under_agent=True, environment=ONE_RANK),
+    waits(
+        "agent-on-native", ("cuda_waits", "busy"), healthy, 0, flags=WATCHING, under_agent=True, environment=ONE_RANK
+    ),
     waits(
         "absent-rank",
         ("nccl_waits.py", "absent"),

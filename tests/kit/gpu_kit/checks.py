@@ -45,7 +45,9 @@ def hang(finding: str, words: str) -> Check:
     def check(run: Run) -> None:
         if run.has_bpf:
             best = run.incident("hang")["findings"][0]
-            expect(best["id"] == finding and words in json.dumps(best), f"the finding is {best['id']}: {best['summary']}")
+            expect(
+                best["id"] == finding and words in json.dumps(best), f"the finding is {best['id']}: {best['summary']}"
+            )
 
     return check
 

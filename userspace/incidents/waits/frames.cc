@@ -31,15 +31,14 @@ std::string call_name(const Frame& frame) {
 // Python's own modules only pass on a call that its frames show better.
 std::vector<const Frame*> telling_native_frames(const Waiter& waiter) {
   std::vector<const Frame*> frames = own_native_frames(*waiter.stack);
+  // A thread that spins is at another place in the driver at each sample.
+  std::erase_if(frames, [&](const Frame* frame) { return waiter.on_gpu && frame->is(Role::gpu_library); });
   if (innermost_python(*waiter.stack) == nullptr) return frames;
   const WaitKind kind = waiter.wait().kind;
   const bool native_wait =
       kind == WaitKind::mutex || kind == WaitKind::futex || kind == WaitKind::gil || kind == WaitKind::none;
-  // A thread that spins is at another place in the driver at each sample.
-  std::erase_if(frames, [&](const Frame* frame) {
-    return waiter.collective || (waiter.on_gpu && frame->is(Role::gpu_library)) ||
-           (!native_wait && frame->is(Role::extension));
-  });
+  std::erase_if(frames,
+                [&](const Frame* frame) { return waiter.collective || (!native_wait && frame->is(Role::extension)); });
   return frames;
 }
 
