@@ -37,5 +37,9 @@ int main(int argc, char** argv) {
   CUfunction kernel = load_kernel("slow_matmul", running_for("1000000000"));
   const auto end = std::chrono::steady_clock::now() + std::chrono::seconds(seconds_to_live);
   // The default agent counts no launches, so it is a loop's own variables that show it moving.
-  for (volatile long step = 0; std::chrono::steady_clock::now() < end; step = step + 1) wait_for_kernel(kernel, stream);
+  volatile long step = 0;
+  while (std::chrono::steady_clock::now() < end) {
+    wait_for_kernel(kernel, stream);
+    step = step + 1;
+  }
 }

@@ -117,7 +117,7 @@ testInFolder("a long recording, of which the export forgets most, gives the find
   job.segfault(300);
   churn(10_000);
   job.segfault(200);
-  job.startRank(400, 0, "other").signal(999, 400, SIGKILL).exit(400, SIGKILL);
+  job.startRank(400, 0, "other").fork(100, 99).signal(99, 400, SIGKILL).exit(400, SIGKILL);
   churn(20_000);
   const file = job.save();
   exportAndLoad(file);
@@ -136,7 +136,7 @@ testInFolder("a long recording, of which the export forgets most, gives the find
   }
   assert.deepEqual(rows("select category, count(*) from arrow group by 1"), [
     ["evidence", 1],
-    ["fork", 12_003],
+    ["fork", 12_004],
     ["signal", 1],
     ["start", 12_000],
     ["summary", 3],
