@@ -1,7 +1,7 @@
 """A whole fleet on one machine, for the demo, the tests and the benchmark. It must be run as root.
 
-The servers are the real ones, in a network namespace that has two bridges and no way out. Each host is a namespace and a
-cgroup, with one link for the uplink and one for its jobs. All hosts share this machine's kernel, clock and files.
+The servers are the real ones, in a network namespace that has two bridges and no way out. Each host is a namespace and
+a cgroup, with one link for the uplink and one for its jobs. All hosts share this machine's kernel, clock and files.
 """
 
 import ctypes

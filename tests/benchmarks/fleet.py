@@ -26,17 +26,20 @@ from simulated import SimulatedNode, incident  # noqa: E402
 BUILD = Path(TRACE_GPU).parent
 NODES = 10_000
 MILLION_JOBS = """
-insert into failures (uid, user_name, time, started, settled, announced, due, revision, root, node_hours, signature, blame,
-                      action, blamed_host, blamed_gpu, key, job, host, rank, pid, kind, cause, confidence, summary, names, hosts)
+insert into failures (
+  uid, user_name, time, started, settled, announced, due, revision, root, node_hours, signature, blame, action,
+  blamed_host, blamed_gpu, key, job, host, rank, pid, kind, cause, confidence, summary, names, hosts)
 select n % 500, 'user' || n % 500, t, t - interval '1 h', true, true, null, 1, true, n % 64, left(md5(cause::text), 16),
-       case when is_host then 'host' else 'job' end, 'fix', case when is_host then node end, case when is_host then '0000:3b:00' end,
-       'slurm/' || n, n, node, 0, 100, 'crash', 'cause-' || cause % 60, 'likely', repeat('a made-up summary ', 5), array[n::text], array[node]
+       case when is_host then 'host' else 'job' end, 'fix', case when is_host then node end,
+       case when is_host then '0000:3b:00' end, 'slurm/' || n, n, node, 0, 100, 'crash', 'cause-' || cause % 60,
+       'likely', repeat('a made-up summary ', 5), array[n::text], array[node]
 from generate_series(1, 1000000) n, lateral (
-  select now() - (1000000 - n) * interval '2.4 s' as t, 'node' || n::bigint * 7919 % 10000 as node, n % 19 = 0 as is_host,
-         floor(5000 * power(abs(hashint4(n)) / 2147483648.0::float8, 4)) as cause_number) made, lateral (select cause_number::int as cause) c;
+  select now() - (1000000 - n) * interval '2.4 s' as t, 'node' || n::bigint * 7919 % 10000 as node,
+         n % 19 = 0 as is_host, floor(5000 * power(hashint4(n) / 2147483648.0::float8, 4))::int as cause) made;
 insert into incidents select host, signature, time, pid, id, kind from failures;
 insert into holdings select host, '1', id, 1, '1', uid, key, names, '{0}', started, time from failures;
-insert into boots select 'node' || n, '1', now() - interval '30 days', now(), '10 s', false, 0, null, true from generate_series(0, 9999) n;
+insert into boots select 'node' || n, '1', now() - interval '30 days', now(), '10 s', false, 0, null, true
+from generate_series(0, 9999) n;
 vacuum analyze;
 """
 
@@ -117,8 +120,9 @@ async def simulated_nodes(lab: Lab, texts: list[str]) -> None:
     await asyncio.sleep(12)
     before = cpu_seconds(lab.hub)
     await asyncio.sleep(20)
+    heard = lab.sql("select count(*) from agents where state = 'ok'")
     print(
-        f"{lab.sql('''select count(*) from agents where state = 'ok' ''')} nodes: hub {megabytes(lab.hub):.0f} MB and "
+        f"{heard} nodes: hub {megabytes(lab.hub):.0f} MB and "
         f"{(cpu_seconds(lab.hub) - before) / 20:.1%} of a core, NATS {megabytes(lab.nats):.0f} MB"
     )
     await fail_job(lab, nodes[:3], texts)

@@ -103,8 +103,10 @@ class Criu : public Harmless {
   // The job passes every kind of probe once for each step, and fails at the last.
   void start() {
     std::filesystem::create_directory("images");
-    run(cgroup_.entering(Words{"sh", "-c", R"(setsid "$@" </dev/null >/dev/null 2>&1 &)", "sh"} +
-                         torch_double("steps_for_a_checkpoint")));
+    // What is still in the shell's session when that ends is killed.
+    const std::string detach = R"(setsid sh -c ': >detached; exec "$@"' sh "$@" </dev/null >/dev/null 2>&1 &
+        until [ -e detached ]; do sleep 0.1; done)";
+    run(cgroup_.entering(Words{"sh", "-c", detach, "sh"} + torch_double("steps_for_a_checkpoint")));
     take_step(1);
     pid_ = read_file("done-1").value();
   }

@@ -27,7 +27,10 @@ std::optional<Envelope> ask_hub(const std::string& store, const Head& question) 
 Envelope ask_hub_again(const std::string& store, const Head& question) {
   std::optional<Envelope> answer = ask_hub(store, question);
   if (!answer)
-    throw Error(ExitStatus::failed, fmt::format("no uplink answers at {}/{}", uplink_folder(store), socket_for_users));
+    throw Error(
+        ExitStatus::failed,
+        fmt::format("no uplink answers at {}/{}; a fleet needs one on each node, and --store names another place",
+                    uplink_folder(store), socket_for_users));
   return std::move(*answer);
 }
 

@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cstring>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -20,21 +21,24 @@ bool is_on_loopback(std::string_view url) {
          (inet_pton(AF_INET, host.c_str(), &address) == 1 && ntohl(address.s_addr) >> 24 == IN_LOOPBACKNET);
 }
 
-std::string last_error(natsStatus status) {
-  const char* text = nats_GetLastError(nullptr);
-  return text != nullptr ? text : natsStatus_GetText(status);
-}
-
 void use_tls(natsOptions* options, const std::string& folder) {
   natsStatus status = natsOptions_SetSecure(options, true);
   if (status == NATS_OK) status = natsOptions_LoadCATrustedCertificates(options, (folder + "/ca.pem").c_str());
   if (status == NATS_OK)
     status = natsOptions_LoadCertificatesChain(options, (folder + "/cert.pem").c_str(), (folder + "/key.pem").c_str());
   if (status != NATS_OK)
-    throw Error(ExitStatus::usage, fmt::format("cannot use the certificates in {}: {}", folder, last_error(status)));
+    throw Error(ExitStatus::usage, fmt::format("cannot use the certificates in {}: {}", folder, nats_error(status)));
 }
 
 }  // namespace
+
+std::string nats_error(natsStatus status) {
+  const char* text = nats_GetLastError(nullptr);
+  if (text == nullptr || *text == 0) return natsStatus_GetText(status);
+  // It begins with a place in the library's source.
+  const char* words = strstr(text, "): ");
+  return words != nullptr ? words + 3 : text;
+}
 
 bool is_node_name(std::string_view name) {
   const auto is_plain = [](unsigned char c) { return std::isalnum(c) != 0 || c == '-' || c == '_' || c == '.'; };
@@ -78,7 +82,6 @@ Broker::Broker(const BrokerSettings& settings) : servers_(fmt::format("{}", fmt:
     natsConnection_GetLastError(connection, &text);
     say(fmt::format("NATS: {}", text != nullptr && *text != 0 ? text : natsStatus_GetText(status)));
   };
-  natsOptions_SetRetryOnFailedConnect(made, true, on_change, this);
   natsOptions_SetReconnectedCB(made, on_change, this);
   natsOptions_SetDisconnectedCB(made, on_change, this);
   natsOptions_SetErrorHandler(made, on_error, nullptr);
@@ -89,11 +92,21 @@ Broker::Broker(const BrokerSettings& settings) : servers_(fmt::format("{}", fmt:
   natsOptions_SetSendAsap(made, true);
   natsStatus status = natsOptions_SetServers(made, urls.data(), static_cast<int>(urls.size()));
   if (status == NATS_OK) status = natsConnection_Connect(&connection_, made);
-  if (status != NATS_OK && status != NATS_NOT_YET_CONNECTED)
-    throw Error(ExitStatus::usage, fmt::format("cannot connect to NATS at {}: {}", servers_, last_error(status)));
   was_connected_ = status == NATS_OK;
-  say(status == NATS_OK ? "connected to NATS at " + servers_
-                        : fmt::format("cannot connect to NATS at {} yet: {}", servers_, last_error(status)));
+  if (was_connected_) {
+    say("connected to NATS at " + servers_);
+    return;
+  }
+  // Only a try that is not repeated tells why it failed.
+  const std::string why = fmt::format("cannot connect to NATS at {}: {}", servers_, nats_error(status));
+  if (status != NATS_NO_SERVER && status != NATS_TIMEOUT && status != NATS_SYS_ERROR)
+    throw Error(
+        ExitStatus::failed,
+        why + "; check --tls, that the server's certificate has that name, and that nats.conf has this identity");
+  say(why + "; trying again");
+  natsOptions_SetRetryOnFailedConnect(made, true, on_change, this);
+  status = natsConnection_Connect(&connection_, made);
+  if (status != NATS_OK && status != NATS_NOT_YET_CONNECTED) throw Error(ExitStatus::failed, why);
 }
 
 void Broker::subscribe(const std::string& subject, Receiver receiver) {
@@ -108,7 +121,7 @@ void Broker::subscribe(const std::string& subject, Receiver receiver) {
   const natsStatus status = natsConnection_Subscribe(&subscription, connection_, subject.c_str(), on_message,
                                                      &receivers_.emplace_back(std::move(receiver)));
   if (status != NATS_OK)
-    throw Error(ExitStatus::failed, fmt::format("cannot subscribe to {}: {}", subject, last_error(status)));
+    throw Error(ExitStatus::failed, fmt::format("cannot subscribe to {}: {}", subject, nats_error(status)));
 }
 
 bool Broker::publish(std::string_view prefix, std::string_view node, const Envelope& message) {

@@ -21,6 +21,9 @@ inline constexpr std::string_view down_subject = "trace-gpu.down.";
 // Whether it can stand in a subject, and mean nothing but itself there.
 bool is_node_name(std::string_view name);
 
+// Why this thread's last call of the library gave that status.
+std::string nats_error(natsStatus status);
+
 struct BrokerSettings {
   std::vector<std::string> servers{"nats://127.0.0.1:4222"};
   std::string tls;  // a folder with ca.pem, cert.pem and key.pem

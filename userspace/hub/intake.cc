@@ -11,10 +11,8 @@ constexpr char stream_name[] = "trace-gpu";
 constexpr char consumer_name[] = "hub";
 
 void require(natsStatus status, std::string_view what) {
-  if (status == NATS_OK) return;
-  const char* text = nats_GetLastError(nullptr);
-  throw Error(ExitStatus::failed,
-              fmt::format("JetStream cannot {}: {}", what, text != nullptr ? text : natsStatus_GetText(status)));
+  if (status != NATS_OK)
+    throw Error(ExitStatus::failed, fmt::format("JetStream cannot {}: {}", what, nats_error(status)));
 }
 
 }  // namespace
