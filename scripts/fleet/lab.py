@@ -127,7 +127,7 @@ class Host(Network):
         give(Path(f"{self.store}-uplink"), UPLINK_UID)
         identity = give(lab.identities / "nodes" / name, UPLINK_UID)
         flags = ["--nats", f"nats://{SERVER}:4222", "--tls", identity, "--heartbeat", "1s"]
-        command = [*self.enter, *as_user(UPLINK_UID), lab.trace_gpu, "uplink", *self.common, *flags]
+        command: Words = [*self.enter, *as_user(UPLINK_UID), lab.trace_gpu, "uplink", *self.common, *flags]
         self.uplink = lab.start(f"{name}-uplink", command)
         self.uplink.wait_for("this node is")
 
@@ -222,7 +222,14 @@ class Lab:
         self.start_postgres(self.folder / "postgres")
         self.nats.wait_for("Server is ready")
         flags: Words = ["--database", self.database, "--password-file", identity / "password", *hub_flags]
-        command: Words = [self.trace_gpu, "hub", "--config", "/dev/null", *flags, *(["--tls", identity] if tls else [])]
+        command: Words = [
+            self.trace_gpu,
+            "hub",
+            "--config",
+            "/dev/null",
+            *flags,
+            *(["--tls", str(identity)] if tls else []),
+        ]
         self.hub = self.start("hub", [*self.network.enter, *as_user(HUB_UID), *command])
         self.hub.wait_for("the hub is running")
 

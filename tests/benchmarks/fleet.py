@@ -131,9 +131,7 @@ async def simulated_nodes(lab: Lab, texts: list[str]) -> None:
     lab.get("job-2.tgpu", "--output", str(lab.folder / "job.tgpu"))
     # The sandbox does just what this does.
     joining = subprocess.Popen([TRACE_GPU, "report", lab.folder / "job.tgpu"], stdout=subprocess.DEVNULL)
-    print(
-        f"hub at most {megabytes(lab.hub):.0f} MB; that join {os.wait4(joining.pid, 0)[2].ru_maxrss * 1024 / 1e6:.0f} MB"
-    )
+    print(f"hub {megabytes(lab.hub):.0f} MB; that join {os.wait4(joining.pid, 0)[2].ru_maxrss * 1024 / 1e6:.0f} MB")
 
 
 def pages(lab: Lab) -> None:

@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -47,7 +48,7 @@ def write_hosts(folder: Path, ranks: int) -> None:
             copy = copies[odd if rank == ranks - 1 else usual, rank - first]
             copy[0]["program"].update(rank=rank, job_id="run", placing={"source": "torchrun", "world_size": ranks})
             lines += copy
-        lines = [{**header, "host": f"node{first}"}, *stacks, *sorted(lines, key=lambda e: e["t"]), events[-1]]
+        lines = [{**header, "host": f"node{first}"}, *stacks, *sorted(lines, key=itemgetter("t")), events[-1]]
         text = "".join(json.dumps(line, separators=(",", ":")) + "\n" for line in lines)
         subprocess.run(["zstd", "-q1o", folder / f"node{first}.tgpu"], input=text.encode(), check=True)
 

@@ -16,7 +16,7 @@ import torch.multiprocessing
 FILES = 4000
 
 
-class Samples(torch.utils.data.Dataset):  # type: ignore[misc]
+class Samples(torch.utils.data.Dataset):
     def __len__(self) -> int:
         return FILES
 
