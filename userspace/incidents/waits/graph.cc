@@ -225,8 +225,8 @@ const RankThreads* WaitGraph::rank_of(std::size_t waiter) const {
 }
 
 std::span<const RankThreads> WaitGraph::ranks_beside(const RankThreads& rank) const {
-  const auto [first, end] = std::ranges::equal_range(ranks, rank.group, {}, &RankThreads::group);
-  return {first, end};
+  return {std::ranges::lower_bound(ranks, rank.group, {}, &RankThreads::group),
+          std::ranges::upper_bound(ranks, rank.group, {}, &RankThreads::group)};
 }
 
 std::optional<std::vector<int>> WaitGraph::ranks_missing_beside(const RankThreads& rank) const {
