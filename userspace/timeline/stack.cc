@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <ranges>
 
 #include "base/text.h"
 
@@ -28,7 +27,8 @@ std::string without_bracketed(std::string_view name, char open, char close) {
 // The folder of the installed package that `python -m`, or the script that pip wrote for it, has started.
 std::string_view launched_package(const Stack& stack) {
   bool is_launched = false;
-  for (const Frame& frame : std::views::reverse(stack.frames)) {
+  for (std::size_t depth = stack.frames.size(); depth-- > 0;) {
+    const Frame& frame = stack.frames[depth];
     if (frame.kind != FrameKind::python) continue;
     const std::string_view file = frame.file;
     const bool is_script = !is_launched && file.substr(0, file.rfind('/')).ends_with("/bin") && !file.ends_with(".py");
