@@ -120,7 +120,8 @@ struct tg_task_found {
   struct tg_task task;
   __u32 adopted;  // this pass added its process to the traced set
   __u32 state;
-  __s64 off_cpu_ns;  // about how long ago it last went onto a CPU; 0 if the kernel does not keep that
+  __s64 off_cpu_ns;         // about how long ago it last went onto a CPU; 0 if the kernel does not keep that
+  __u64 registers_address;  // in the kernel, where they stay for the thread's life
   struct tg_registers registers;
 };
 

@@ -209,7 +209,16 @@ int scan_tasks(struct bpf_iter__task* ctx) {
         BPF_CORE_READ(collector, sched_info.last_arrival) - BPF_CORE_READ(task, sched_info.last_arrival);
   }
   read_registers(&record.registers, task);
+  record.registers_address = registers_address(task);
   // When the record does not fit, the kernel runs this again for the same task, which must then be adopted again.
   if (bpf_seq_write(ctx->meta->seq, &record, sizeof(record)) != 0 && record.adopted) stop_tracing(record.header.pid);
   return 0;
+}
+
+// /proc shows a blocked thread's call, but not the frame pointer that its stack is unwound from. The collector runs
+// this itself, to read half of such a register with no pass over all the host's tasks.
+SEC("raw_tp")
+int read_preserved_register(struct bpf_raw_tracepoint_args* ctx) {
+  __u64 half = ctx->args[1] % (2UL * REG_CALLEE_SAVED);
+  return read_kernel_word(ctx->args[0] + half / 2 * 8) >> (half % 2 * 32);
 }

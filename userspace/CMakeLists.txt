@@ -19,7 +19,7 @@ add_layer(knowledge PUBLIC base)
 add_layer(timeline PUBLIC knowledge)
 add_layer(incidents PUBLIC timeline)
 add_layer(phrases PUBLIC incidents)
-add_layer(capture PUBLIC timeline PRIVATE PkgConfig::libdw PkgConfig::libbpf Zydis::Zydis)
+add_layer(capture PUBLIC timeline PRIVATE PkgConfig::libdw PkgConfig::libbpf Zydis::Zydis ${CMAKE_DL_LIBS})
 target_link_libraries(capture PUBLIC bpf_programs cupti_segment Threads::Threads)
 if(TRACE_GPU_SANITIZE STREQUAL "thread")
   # TSan ignores fences. These order memory that is shared with other processes, which it cannot see anyway.

@@ -8,6 +8,7 @@
  * @typedef {{steps: Step[], cycleFrom: ?number}} Chain The last step waits for the one at `cycleFrom`.
  * @typedef {{title: string, host: string, time: number, anchor: string, findings: Finding[], chain: ?Chain,
  *   facts: [name: string, lines: string[]][]}} Incident
+ * @typedef {{uses: [id: string, words: string][], ranks: {name: string, shares: number[]}[], answer: string}} JobTime
  * @typedef {{title: string, verdict: string, failures: string[], notes: string[]}} Job
  *
  * @typedef {object} Facts Of a process.
@@ -29,6 +30,7 @@
  * @property {string} text The text report.
  * @property {Incident[]} incidents
  * @property {Job[]} jobs
+ * @property {JobTime[]} times
  * @property {string[]} limits
  * @property {number} origin In seconds since 1970.
  * @property {number} leftOut

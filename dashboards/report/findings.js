@@ -1,4 +1,5 @@
 // The top of the page: which rank failed first, and each incident with its cause.
+import { timeCard } from "./bars.js";
 import { chainFigure } from "./chain.js";
 import { element, fold, link, someOf } from "./dom.js";
 
@@ -82,10 +83,11 @@ const incidentCard = (report, incident, go) => {
 
 /** @type {(section: HTMLElement, report: Report, go: Go) => void} */
 export const showFindings = (section, report, go) => {
-  const { jobs, incidents, limits, leftOut } = report.packed;
+  const { jobs, incidents, times, limits, leftOut } = report.packed;
   section.append(...someOf(jobs, MOST_INCIDENTS, jobCard));
   if (incidents.length === 0) section.append(element("div", "card", element("h1", "", "No incident was recorded.")));
   section.append(...someOf(incidents, MOST_INCIDENTS, (incident) => incidentCard(report, incident, go)));
+  section.append(...someOf(times, MOST_INCIDENTS, timeCard));
   const cut = `The timeline leaves out the ${leftOut} oldest routine events. trace-gpu export shows them all.`;
   const notes = leftOut > 0 ? [cut, ...limits] : limits;
   section.append(...someOf(notes, 4, (note) => element("p", "quiet", `Note: ${note}`)));

@@ -173,10 +173,12 @@ int joins_as_its_rank() {
 }
 
 // Healthy: every sample finds the ranks in a wait for the GPU.
+template <int Steps>
 int bound_by_the_gpu() {
   start_ranks(2, [](const Rank& rank) {
     CUfunction kernel = load_kernel("slow_matmul");
-    for (int step = 0; step < 7; step++) {
+    say("rank " + std::to_string(rank.number) + " runs");
+    for (int step = 0; step < Steps; step++) {
       launch(kernel, rank.stream);
       rank.train(1);
     }
@@ -263,7 +265,8 @@ int run_nccl_ranks(int argc, char** argv) {
                                                    {"splits", splits},
                                                    {"watchdog_aborts", watchdog_aborts},
                                                    {"one_never_joins", one_never_joins},
-                                                   {"bound_by_the_gpu", bound_by_the_gpu},
+                                                   {"bound_by_the_gpu", bound_by_the_gpu<7>},
+                                                   {"long_on_the_gpu", bound_by_the_gpu<1000>},
                                                    {"orders_differ", orders_differ},
                                                    {"endless_kernel", endless_kernel},
                                                    {"join_alone", join_alone},

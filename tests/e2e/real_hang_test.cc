@@ -13,7 +13,7 @@ class RealHangs : public HangTest {
   static Words torch_ranks(const std::string& name) { return {system_python, tests_dir + "/hangs/ranks.py", name}; }
 
   // mpirun always listens on 0.0.0.0, so it gets a network that has only loopback.
-  Traced snapshot_of_mpi(const std::string& name) const {
+  Traced snapshot_of_mpi(const std::string& name, const std::string& duration = "400ms") const {
     const std::string script =
         "PATH=$PATH:/usr/sbin; ip link set lo up && exec mpirun -n 2 --allow-run-as-root --oversubscribe --mca pml ob1 "
         R"(--mca btl self,vader --mca btl_vader_backing_directory "$TMPDIR" --mca oob_tcp_if_include lo "$@")";
@@ -21,7 +21,7 @@ class RealHangs : public HangTest {
                           "sh", program("mpi_ranks"), name});
     job.wait_for("stuck 0");
     job.wait_for("stuck 1");
-    return snapshot({"-p", std::to_string(job.pid())});
+    return snapshot({"-p", std::to_string(job.pid())}, duration);
   }
 };
 
@@ -86,6 +86,12 @@ TEST_F(RealHangs, MpiRanksThatSpinAreToldFromRanksThatWork) {
   expect_finding(snapshot_of_mpi("both_receive"), "deadlock likely", {"ranks 0, 1 all wait in MPI_Recv", "exchange"});
   const Traced working = snapshot_of_mpi("ping_pong");
   EXPECT_THAT(working.report.at("incidents"), IsEmpty()) << working.out;
+}
+
+TEST_F(RealHangs, MpiRankThatTheOtherSpinsForIsSlow) {
+  const Traced traced = snapshot_of_mpi("uneven", "2s");
+  EXPECT_EQ(traced.incident().at("kind"), "slow") << traced.out;
+  EXPECT_EQ(traced.incident().at("rank"), 1);
 }
 
 TEST_F(RealHangs, PythonStacksAgreeWithPySpy) {

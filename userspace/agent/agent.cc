@@ -81,7 +81,7 @@ int run_agent(const AgentSettings& settings) {
   Jobs jobs(settings.window_size, settings.kills, ledger, header.host);
   std::optional<HangWatch> hang_watch;
   if (settings.hangs != Hangs::off)
-    hang_watch.emplace(collector, WatchOptions{settings.hang_after, settings.hangs == Hangs::all},
+    hang_watch.emplace(collector, WatchOptions{settings.hang_after, settings.hangs == Hangs::all, settings.slow_after},
                        [&](Pid pid) { return jobs.number_of_job(pid); });
 
   const auto take = [&](std::vector<Event> events, bool last) {

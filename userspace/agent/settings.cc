@@ -67,6 +67,13 @@ std::vector<Setting> settings_of(AgentSettings& s) {
          s.hang_after = parse_duration(value).value_or(Duration{});
          return s.hang_after < std::chrono::seconds(1) ? "a duration of a second or more, such as 90s or 5m" : "";
        }},
+      {"slow-after", "TIME", "Sample a job once a rank has been unlike the others for this long (default off)",
+       [&s](Value value) -> Wanted {
+         s.slow_after = parse_duration(value);
+         return value == "off" || s.slow_after >= std::chrono::seconds(5)
+                    ? ""
+                    : "off, or a duration of 5 s or more, such as 10m";
+       }},
       {"hangs", "WHICH", "The jobs that are watched for hangs: off, ranks (default) or all",
        [&s](Value value) -> Wanted { return choose(s.hangs, "off ranks all", value) ? "" : "off, ranks or all"; }},
       {"snapshots", "WHETHER", "Take snapshots of their own processes for users with no root: on (default) or off",

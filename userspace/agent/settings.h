@@ -42,6 +42,7 @@ struct AgentSettings {
   Kills kills = Kills::jobs;
   Hangs hangs = Hangs::ranks;
   Duration hang_after = std::chrono::minutes(5);
+  std::optional<Duration> slow_after;
   bool snapshots = true;                         // users may ask for those of their own processes
   std::string known_failures_file;               // empty for the default one
   std::string uplink_user = "trace-gpu-uplink";  // only this user may read every job through the agent

@@ -189,7 +189,9 @@ class Collector::Sources final : public DecoderListener {
     });
     note_unseen(unseen);
     cuda_.finish(events);
+    const RegisterReader register_reader = programs_.register_reader();
     for (LookTarget& target : targets) {
+      target.refresh_registers = register_reader;
       target.nccl_calls = cuda_.nccl_calls(target.pid);
       if (auto fabric = fabric_.state_of(target.pid, Clock::now())) events.push_back(std::move(*fabric));
     }
@@ -452,7 +454,8 @@ bool Collector::traces_any() const { return sources_->programs_.traces_any(); }
 bool Collector::any_dying() const { return sources_->code_.any_dying(); }
 void Collector::hold_files_of_looks(const std::vector<Event>& events) {
   for (const Event& event : events) {
-    if (std::holds_alternative<Looked>(event.what)) sources_->code_.hold_files_of(event.pid);
+    if (std::holds_alternative<Looked>(event.what) || std::holds_alternative<Profiled>(event.what))
+      sources_->code_.hold_files_of(event.pid);
   }
 }
 FileHolds Collector::take_holds() { return sources_->code_.take_holds(); }

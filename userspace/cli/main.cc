@@ -27,7 +27,7 @@ namespace {
 constexpr char examples[] = R"(Examples:
   sudo trace-gpu -- python train.py         run a job as yourself, and explain it if it dies
   sudo trace-gpu -p 4312                    watch a running job and all its descendants
-  sudo trace-gpu snapshot -p 4312           see why a job hangs, without stopping it
+  sudo trace-gpu snapshot -p 4312           see why a job hangs or is slow, without stopping it
   sudo trace-gpu --cgroup /system.slice/x   watch a container or a Slurm job
   trace-gpu report python3-4312.tgpu        read a recording, on any machine
   trace-gpu export *.tgpu -o job.pftrace    see the recordings of a job as one timeline, in Perfetto
@@ -170,7 +170,7 @@ void add_hang_after(CLI::App& app, std::optional<Duration>& hang_after) {
 
 CLI::App* add_snapshot(CLI::App& app, TraceOptions& trace, std::string& store) {
   CLI::App* command =
-      app.add_subcommand("snapshot", "Show what each thread of a running job waits for, and why it hangs");
+      app.add_subcommand("snapshot", "Show what each thread of a running job waits for, and why it hangs or is slow");
   const auto set_pids = [&](const std::vector<std::string>& lists) {
     for (const std::string& list : lists) add_pids(trace.pids, list);
   };
@@ -192,7 +192,7 @@ CLI::App* add_snapshot(CLI::App& app, TraceOptions& trace, std::string& store) {
       ->check(refuse_empty);
   command
       ->add_option_function<std::string>("-d,--duration", set_duration,
-                                         "Spread five looks over this long (default 3s); 0 for one look")
+                                         "Look for this long (default 3s), or up to 9s at a job that moves; 0 for one look")
       ->type_name("TIME");
   command->add_flag("--json", trace.json, "Print one JSON report, in place of text");
   command->add_flag("--all", trace.all, "Show every thread and frame");

@@ -24,6 +24,10 @@
   RULE(loops, unknown, Hang)                                                  \
   RULE(rank_not_seen, unknown, Hang)                                          \
   RULE(no_progress, unknown, Hang)                                            \
+  RULE(short_of_cpu, unknown, Slow)                                           \
+  RULE(lossy_link, network, Slow)                                             \
+  RULE(gpu_throttled, host, Slow)                                             \
+  RULE(extra_time, unknown, Slow)                                             \
   RULE(oom_kill, limit, Kill)                                                 \
   RULE(stack_overflow, job, Crash)                                            \
   RULE(thread_lost_in_fork, job, Crash, Kill)                                 \

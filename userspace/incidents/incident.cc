@@ -74,6 +74,7 @@ std::vector<Incident> find_incidents(const Timeline& timeline) {
   std::ranges::stable_sort(failures, {}, &Incident::time);
   std::vector<Incident> incidents = fold_consequences(timeline, failures);
   add_hangs(timeline, incidents);
+  find_slow_ranks(std::array{&timeline}, std::array{&incidents});
   const auto& subject = timeline.header().subject;
   std::erase_if(incidents, [&](const Incident& incident) {
     const Process& process = *incident.process;

@@ -14,6 +14,7 @@
 #include "incidents/kinds/failed_exit.h"
 #include "incidents/kinds/hang.h"
 #include "incidents/kinds/kill.h"
+#include "incidents/kinds/slow.h"
 
 namespace tracegpu {
 
@@ -29,7 +30,7 @@ struct KindList {
 };
 
 // Each has a file in kinds/, and kinds/kind.h says what it must provide.
-using IncidentKinds = KindList<Crash, Kill, DescriptorsLost, CudaError, Exception, FailedExit, Hang>;
+using IncidentKinds = KindList<Crash, Kill, DescriptorsLost, CudaError, Exception, FailedExit, Hang, Slow>;
 
 enum class Relation {
   followed,  // it ended badly soon afterwards, and no more is known

@@ -72,6 +72,9 @@ std::vector<StackRef> needed_stacks(const Timeline& timeline, std::span<const In
       }
       if (process.fork && look->forked) list.add(process.fork->stack);
     }
+    if (process.profile) {
+      for (const SampledState& state : process.profile->states) list.add(state.thread.snapshot.stack);
+    }
     if (process.exit || timeline.end_reason().empty()) continue;
     for (const StackRef& stack : cuda_stacks(process, std::nullopt, timeline.now())) list.add(stack);
   }

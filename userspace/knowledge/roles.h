@@ -37,7 +37,7 @@ enum class Described { frame, program, message, operation, library, thread, kern
   ROLE(filesystem, shared) ROLE(counter, link_fault) ROLE(counter, no_answer) \
   ROLE(operation, sends_or_receives) ROLE(operation, hands_out) ROLE(operation, tears_down) \
   ROLE(library, one_copy) \
-  ROLE(thread, serves_collectives) \
+  ROLE(thread, serves_collectives) ROLE(thread, acts_for_main) \
   ROLE(path, lock_file) \
   ROLE(kernel, opens_fifo) ROLE(kernel, frozen)
 

@@ -68,6 +68,7 @@ TG_EVENT(ExceptionSeen, "exception");
 TG_EVENT(RankSet, "rank");
 TG_EVENT(OutsideCall, "call");
 TG_EVENT(FabricState, "fabric");
+TG_EVENT(Profiled, "profile");
 
 template <class... What>
 constexpr std::array<std::string_view, sizeof...(What)> names_of(const std::variant<What...>* /*events*/) {

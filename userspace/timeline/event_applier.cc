@@ -309,6 +309,12 @@ void EventApplier::operator()(const MovedAgain& moved) {
   if (owner->moved_again.size() > Process::remembered_looks) owner->moved_again.erase(owner->moved_again.begin());
 }
 
+void EventApplier::operator()(const Profiled& profiled) {
+  auto* owner =
+      profiled.profile ? const_cast<Process*>(timeline_.process(event_.pid, profiled.profile->began)) : nullptr;
+  if (owner != nullptr) owner->profile = profiled.profile;
+}
+
 void EventApplier::operator()(const StackUnwound& unwound) { classify(timeline_.stacks_[unwound.id] = unwound.stack); }
 
 void EventApplier::operator()(const Lost& lost) { timeline_.losses_[lost.source] = lost.total; }

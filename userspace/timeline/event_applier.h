@@ -37,6 +37,7 @@ class EventApplier {
   void operator()(const ThreadSeen& seen);
   void operator()(const Looked& looked);
   void operator()(const MovedAgain& moved);
+  void operator()(const Profiled& profiled);
   void operator()(const StackUnwound& unwound);
   void operator()(const Lost& lost);
   void operator()(const Checkpoint& checkpoint);

@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "timeline/cuda/xid.h"
-#include "timeline/look.h"
 #include "timeline/process.h"
+#include "timeline/profile.h"
 
 namespace tracegpu {
 
@@ -90,6 +90,10 @@ struct Looked {
   std::shared_ptr<const Look> look;
 };
 
+struct Profiled {
+  std::shared_ptr<const Profile> profile;
+};
+
 struct StackUnwound {
   StackId id{};
   Stack stack;
@@ -131,7 +135,7 @@ struct Event {
                    Looked, MovedAgain, StackUnwound, Lost, Checkpoint, ProcessKnown, TraceEnded, DescriptorsSent,
                    DescriptorsReceived, DescriptorTable, CudaRecorder, CudaCall, CudaThreadSeen, CudaBacklog,
                    NcclRecorder, NcclCommunicator, GpuXid, Interpreter, CodeChanged, AbortTexts, Limits, LibraryLoad,
-                   ExceptionSeen, RankSet, OutsideCall, FabricState>;
+                   ExceptionSeen, RankSet, OutsideCall, FabricState, Profiled>;
   Time time;
   Pid pid{};
   Tid tid{};

@@ -55,6 +55,7 @@ struct Reading {
   Time time;
   RunState run_state = RunState::waits;
   std::uint64_t cpu_ns = 0;
+  std::uint64_t queued_ns = 0;    // ready to run, with no CPU
   std::uint64_t turns = 0;        // on a CPU
   std::uint64_t bytes = 0;        // read and written
   std::uint64_t traffic = 0;      // on the sockets that it waits on
@@ -116,7 +117,9 @@ struct SocketState {
   bool connecting = false;
   std::uint64_t unread = 0;  // in bytes; of a listener, the connections that it has not accepted
   std::uint64_t unsent = 0;
-  std::uint64_t traffic = 0;  // the bytes that have passed, both ways
+  std::uint64_t traffic = 0;   // the bytes that have passed, both ways
+  std::uint32_t segments = 0;  // that it has sent
+  std::uint32_t retransmits = 0;
   std::optional<Time> last_received;
   std::uint32_t backoff = 0;  // how many times in a row its oldest data has been sent again, with no answer
   std::string interface;      // that has its local address

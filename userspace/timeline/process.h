@@ -238,6 +238,7 @@ struct Exit {
 };
 
 struct Look;
+struct Profile;
 
 // An event too: a job that had been looked at for standing still has begun to move.
 struct MovedAgain {
@@ -286,6 +287,7 @@ struct Process {
   CudaState cuda;
   std::vector<std::shared_ptr<const Look>> looks;  // the latest, oldest first
   std::vector<MovedAgain> moved_again;
+  std::shared_ptr<const Profile> profile;  // the latest
 
   Pid pid() const { return key.pid; }
   bool alive_at(Time time) const { return key.started <= time && (!exit || exit->time >= time); }

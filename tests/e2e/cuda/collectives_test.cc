@@ -1,5 +1,6 @@
 // NCCL's collectives: on the real library as far as it runs with no GPU, and beyond that on tests/cuda/nccl_double.cc.
 #include <csignal>
+#include <sstream>
 
 #include "agent_harness.h"
 
@@ -142,6 +143,20 @@ TEST_F(Collectives, CauseOutlastsTheWatchdogsAbort) {
 
 TEST_F(Collectives, HealthyJobThatAlwaysWaitsForItsGpuIsNoHang) {
   EXPECT_THAT(finish(*start(job("bound_by_the_gpu"), {"--hang-after", "3s"})).report.at("incidents"), IsEmpty());
+}
+
+TEST_F(Collectives, CauseOfASlowJobCanBeTheClockOfOneGpu) {
+  Subprocess ranks(job("long_on_the_gpu"));
+  ranks.type("x");
+  for (const char* line : {"rank 0 runs", "rank 1 runs"}) ranks.wait_for(line);
+  const std::string top = std::to_string(ranks.pid());
+  std::string first, second;
+  std::istringstream(read_file("/proc/" + top + "/task/" + top + "/children").value()) >> first >> second;
+  use_libraries(doubles + "/nvml:" + doubles);
+  const Outcome outcome = run({"env", "NVML_DOUBLE=" + first + " 1980 0 " + second + " 990 64", trace_gpu, "snapshot",
+                               "-d", "1500ms", "-o", "gpu.tgpu", "-p", top});
+  EXPECT_THAT(outcome.out, says("(pid " + second + ") holds up"));
+  EXPECT_THAT(outcome.out, says("its GPU 0000:19:00 is held at 990 MHz by its temperature. [gpu-throttled]"));
 }
 
 TEST_F(Collectives, StrippedLibraryIsGivenAsTheReasonThatNoneAreShown) {

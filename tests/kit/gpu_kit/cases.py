@@ -159,6 +159,14 @@ def waits(name: str, job: tuple[str, str], check: checks.Check, status: int, **r
 ENDLESS, ON_ITS_GPU = ("cuda_waits", "endless"), checks.hang("waits-for-gpu", "wait_for_kernel")
 HANG_CASES = [
     waits("hang-snapshot", ENDLESS, ON_ITS_GPU, ALARMED, snapshot_after="waiting"),
+    waits(
+        "where-time-goes",
+        ("nccl_waits.py", "busy"),
+        checks.time_on_gpu,
+        0,
+        snapshot_after="running",
+        environment={**LOCAL_NCCL, **ONE_RANK},
+    ),
     waits("hang-after", ENDLESS, ON_ITS_GPU, ALARMED, flags=WATCHING),
     waits(
         "agent-on-torch",

@@ -52,6 +52,17 @@ def hang(finding: str, words: str) -> Check:
     return check
 
 
+def time_on_gpu(run: Run) -> None:
+    """A snapshot's samples find the job waiting for its GPU, and NVML gives that GPU's clock."""
+    healthy(run)
+    if run.has_bpf:
+        expect(run.report.get("time_shares"), "the job was not sampled")
+        rank = run.report["time_shares"][0]
+        run.facts.update(shares=rank["shares"], clocks=rank["gpu"])
+        expect(rank["shares"]["gpu"] > 0.8, f"it waited for the GPU in {rank['shares']['gpu']:.0%} of the samples")
+        expect(rank["gpu"] and rank["gpu"]["mhz"] > 0, "NVML gave no clock for its GPU")
+
+
 def launches_seen(run: Run) -> None:
     if run.records_cuda:
         calls = [call["call"] for process in _processes(run) for call in _calls(process)]

@@ -32,6 +32,8 @@ def timeout() -> None:
 def busy() -> None:
     dist.init_process_group("nccl", store=dist.HashStore(), rank=0, world_size=1)
     loss = torch.ones(1, device="cuda")
+    dist.all_reduce(loss)
+    print("running", flush=True)
     end = time.monotonic() + 15
     while time.monotonic() < end:
         torch.cuda._sleep(400_000_000)

@@ -166,8 +166,10 @@ Examination JobExaminer::replay(DueJob& job) const {
     if (auto* xid = std::get_if<GpuXid>(&event.what)) hide_other_jobs(*xid, timeline);
     examination.add_host_event(std::move(event));
   }
-  // Only the stacks of a look can say whether it shows a hang.
-  if (std::ranges::any_of(timeline.processes(), [](const auto& each) { return Hang::may_be_in(each.second); }))
+  // Only the stacks can say whether a look shows a hang, or a profile a slow rank.
+  if (std::ranges::any_of(timeline.processes(), [](const auto& each) {
+        return Hang::may_be_in(each.second) || Slow::may_be_in(each.second);
+      }))
     examination.unwind({}, unwind_);
   return examination;
 }

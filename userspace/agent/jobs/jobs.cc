@@ -149,7 +149,7 @@ void Jobs::route(Event event, std::multimap<Pid, FileHold>& holds) {
   }
   Member& member = known->second;
   if (std::holds_alternative<ThreadSeen>(event.what) || std::holds_alternative<Looked>(event.what) ||
-      std::holds_alternative<ProcessExited>(event.what)) {
+      std::holds_alternative<Profiled>(event.what) || std::holds_alternative<ProcessExited>(event.what)) {
     while (auto hold = holds.extract(event.pid)) member.job->held.add(std::move(hold.mapped()));
   }
   if (std::holds_alternative<CudaRecorder>(event.what)) member.of_gpu_job = member.job->uses_gpu = true;

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <fcntl.h>
 #include <algorithm>
 #include <bit>
 
@@ -14,6 +15,7 @@
 #include "base/handles.h"
 #include "bpf/probe_sites.h"
 #include "bpf/records.h"
+#include "capture/arch/x86.h"
 #include "capture/kernel/kernel_types.h"
 #include "capture/uprobes/links.h"
 #include "tracer.skel.h"
@@ -60,7 +62,8 @@ void choose_programs(tracer_bpf& skeleton, const Features& features, const Kerne
   bpf_program__set_autoattach(programs.outside_call_ended, false);
   load_if(settings.cgroup_id != 0 && settings.cgroup_id != TG_WHOLE_HOST, {programs.task_moved});
   if (!settings.only_scans) return;
-  bpf_object__for_each_program(program, skeleton.obj) load_if(program == programs.scan_tasks, {program});
+  bpf_object__for_each_program(program, skeleton.obj)
+      load_if(program == programs.scan_tasks || program == programs.read_preserved_register, {program});
 }
 
 void size_maps(tracer_bpf& skeleton, const Features& features) {
@@ -165,6 +168,24 @@ void KernelPrograms::stop() {
   marks_.clear();
   ring_buffer__free(std::exchange(rings_, nullptr));
   tracer_bpf::destroy(std::exchange(skeleton_, nullptr));
+}
+
+RegisterReader KernelPrograms::register_reader() const {
+  const auto program =
+      std::make_shared<Fd>(fcntl(bpf_program__fd(skeleton_->progs.read_preserved_register), F_DUPFD_CLOEXEC, 0));
+  return [program](tg_task_found& thread) {
+    const std::size_t count = arch::preserved_registers(thread.registers).size();
+    for (std::uint64_t half = 0; half < 2 * count; half++) {
+      const std::array<std::uint64_t, 2> arguments{thread.registers_address, half};
+      bpf_test_run_opts run{};
+      run.sz = sizeof(run);
+      run.ctx_in = arguments.data();
+      run.ctx_size_in = sizeof(arguments);
+      if (bpf_prog_test_run_opts(program->get(), &run) != 0) return;
+      __u64& word = thread.registers.words[half / 2];
+      word = half % 2 == 0 ? run.retval : word | __u64{run.retval} << 32;
+    }
+  };
 }
 
 void KernelPrograms::trace(Pid pid) {

@@ -33,6 +33,10 @@ struct KernelSettings {
   bool only_scans = false;  // the task iterator is loaded, and no hook
 };
 
+// Brings up to date the registers that a call preserves, of a thread that is blocked. Any thread may call it, at any
+// time.
+using RegisterReader = std::function<void(tg_task_found&)>;
+
 // Silences libbpf unless TRACE_GPU_DEBUG is set.
 void prepare_libbpf();
 
@@ -62,6 +66,7 @@ class KernelPrograms {
 
   // One pass of the task iterator: tg_task_found records.
   std::string scan() const;
+  RegisterReader register_reader() const;
 
   // Readable when a program has asked for the collector.
   int wakeup_fd() const;

@@ -118,9 +118,8 @@ void search_outside(const std::vector<LookTarget>& targets, const std::atomic<Ti
 
 Reading read_schedule(Pid pid, Tid tid) {
   Reading reading{.time = Clock::now()};
-  std::uint64_t waited = 0;
   std::istringstream(read_file(fmt::format("/proc/{}/task/{}/schedstat", pid, tid)).value_or("")) >> reading.cpu_ns >>
-      waited >> reading.turns;
+      reading.queued_ns >> reading.turns;
   return reading;
 }
 

@@ -5,7 +5,7 @@
 #include <future>
 #include <map>
 
-#include "bpf/records.h"
+#include "capture/kernel/kernel_programs.h"
 #include "timeline/look.h"
 #include "timeline/raw_stack.h"
 
@@ -20,6 +20,7 @@ struct LookTarget {
   bool without_messages = false;  // of exceptions
   bool lacks_threads = false;     // /proc has some that are not in `tasks`
   std::uint64_t nccl_calls = 0;   // as a `Reading` has them
+  RegisterReader refresh_registers;
 };
 
 // The looks that were taken together.
@@ -41,7 +42,8 @@ class Looker {
   std::atomic<Time> deadline_ = Time::max();
 };
 
-// A thread's time on a CPU and its count of turns there, as a reading with nothing else in it. It never blocks.
+// A thread's time on a CPU and in the queue for one, and its count of turns, as a reading with nothing else in it. It
+// never blocks.
 Reading read_schedule(Pid pid, Tid tid);
 
 }  // namespace tracegpu

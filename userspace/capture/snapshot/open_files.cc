@@ -17,17 +17,6 @@ namespace {
 
 constexpr std::size_t most_open_files = 4096;
 
-// The entries of a folder of /proc whose names are numbers.
-std::vector<int> numbers_in(const std::string& folder, std::size_t most) {
-  std::vector<int> numbers;
-  std::error_code gone;
-  for (std::filesystem::directory_iterator next(folder, gone), end; !gone && next != end && numbers.size() < most;
-       next.increment(gone)) {
-    if (const auto number = parse_integer<int>(next->path().filename().native())) numbers.push_back(*number);
-  }
-  return numbers;
-}
-
 std::string link_of(const std::string& folder, int number) {
   std::error_code closed;
   return valid_utf8(std::filesystem::read_symlink(fmt::format("{}fd/{}", folder, number), closed).native());
@@ -64,6 +53,30 @@ OpenFile describe_open_file(const std::string& folder, int number, const std::st
 
 }  // namespace
 
+std::vector<int> numbers_in(const std::string& folder, std::size_t most) {
+  std::vector<int> numbers;
+  std::error_code gone;
+  for (std::filesystem::directory_iterator next(folder, gone), end; !gone && next != end && numbers.size() < most;
+       next.increment(gone)) {
+    if (const auto number = parse_integer<int>(next->path().filename().native())) numbers.push_back(*number);
+  }
+  return numbers;
+}
+
+OpenFile read_open_file(const tg_task& task, int number, SocketTables& sockets) {
+  const std::string folder = task_file(task, "");
+  const std::string name = link_of(folder, number);
+  if (name.empty()) return {};
+  OpenFile file = describe_open_file(folder, number, name);
+  if (file.kind != OpenKind::other_socket) return file;
+  const SocketTables::Table& table = sockets.of(task);
+  if (const auto known = table.find(file.inode); known != table.end()) {
+    file.kind = known->second.kind;
+    file.socket = known->second.state;
+  }
+  return file;
+}
+
 std::vector<std::string> stat_fields(const std::string& path, std::string* name) {
   const std::string stat = read_file(path).value_or("");
   const std::size_t open = stat.find('(');
@@ -86,18 +99,10 @@ std::vector<OpenFile> read_open_files(const tg_task& task, const std::vector<Thr
   std::vector<OpenFile> files;
   for (const int number : numbers) {
     reads++;
-    const std::string name = link_of(folder, number);
-    if (name.empty()) continue;
-    OpenFile file = describe_open_file(folder, number, name);
-    if (file.kind == OpenKind::other_socket) {
-      const SocketTables::Table& table = sockets.of(task);
-      if (const auto known = table.find(file.inode); known != table.end()) {
-        file.kind = known->second.kind;
-        file.socket = known->second.state;
-      }
-    }
+    OpenFile file = read_open_file(task, number, sockets);
+    if (file.name.empty()) continue;
     if (awaited.contains(number) || file.kind == OpenKind::pipe || file.socket || file.locked_by ||
-        is_known_as(Role::lock_file, name))
+        is_known_as(Role::lock_file, file.name))
       files.push_back(std::move(file));
   }
   return files;

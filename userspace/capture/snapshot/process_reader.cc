@@ -24,24 +24,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// The kernel programs' stacks are numbered from 1.
-std::atomic<std::uint64_t> next_look_stack{std::uint64_t{1} << 40};
-
-std::vector<std::string> kernel_stack_of(const tg_task& task) {
-  constexpr std::size_t most = 12;
-  std::vector<std::string> functions;
-  // "[<0>] fifo_open+0x1c/0x2f0"
-  const std::string lines = read_file(task_file(task, "stack")).value_or("");
-  for (const std::string_view line : split(lines, '\n')) {
-    const std::size_t start = line.find(' ') + 1;
-    if (start > 0 && functions.size() < most)
-      functions.push_back(valid_utf8(line.substr(start, line.find('+') - start)));
-  }
-  if (const auto channel = functions.empty() ? read_file(task_file(task, "wchan")) : std::nullopt; channel > "0")
-    functions.push_back(valid_utf8(*channel));
-  return functions;
-}
-
 std::uint64_t bytes_moved_by(const tg_task& task) {
   std::istringstream counts(read_file(task_file(task, "io")).value_or(""));
   std::string label;
@@ -54,23 +36,6 @@ void set_registers(Snapshot& snapshot, const tg_registers& registers) {
   snapshot.syscall = arch::current_syscall(registers);
   snapshot.pc = arch::pc(registers);
   snapshot.sp = arch::sp(registers);
-}
-
-// The thread may have moved since the task iterator saw it. False if it is not blocked now.
-bool refresh_if_blocked(tg_task_found& found) {
-  const auto line = read_file(task_file(found.task, "syscall"));
-  if (!line) return found.state != 0;
-  std::istringstream fields(*line);
-  std::int64_t call = 0;
-  std::array<std::uint64_t, 6> arguments{};
-  std::uint64_t sp = 0, pc = 0;
-  if (!(fields >> call >> std::hex)) return false;
-  for (std::size_t i = 0; call >= 0 && i < arguments.size(); i++) fields >> arguments[i];
-  if (!(fields >> sp >> pc)) return false;
-  // A stopped thread shows its last call, whether or not it is still in it.
-  if (Address{sp} != arch::sp(found.registers) || Address{pc} != arch::pc(found.registers) || found.state == 0)
-    arch::set_syscall(found.registers, call, arguments, Address{sp}, Address{pc});
-  return true;
 }
 
 class ThreadReader {
@@ -125,7 +90,7 @@ class ThreadReader {
     add_stack(found, sample ? std::move(sample->stack) : std::string(), look);
     reading.stack = look.snapshot.stack;
     if (matches) return;
-    look.snapshot.stack = {StackId{next_look_stack++},
+    look.snapshot.stack = {new_look_stack(),
                            std::make_shared<RawStack>(
                                RawStack{.code = target_.code,
                                         .why_short = "it moved too fast for its native frames to be matched with these",
@@ -174,6 +139,7 @@ class ThreadReader {
   std::optional<ThreadLook> read_once(tg_task_found& found, const ThreadLook& look) {
     const Reading before = read_schedule(target_.pid, look.tid);
     if (!refresh_if_blocked(found)) return std::nullopt;
+    target_.refresh_registers(found);
     ThreadLook read = look;
     if (found.state == 0) read.snapshot.state = "sleeping";
     if (before.turns != look.readings.back().turns) read.asleep_since.reset();
@@ -209,7 +175,7 @@ class ThreadReader {
       raw->memory.push_back({Address{sp}, std::move(top)});
       raw->memory.push_back({Address{sp - arch::red_zone}, memory_.copy(sp - arch::red_zone, arch::red_zone)});
     }
-    look.snapshot.stack = {StackId{next_look_stack++}, raw};
+    look.snapshot.stack = {new_look_stack(), raw};
     look.readings.back().bytes = bytes_moved_by(found.task);
     if (!python_) return false;
 
@@ -266,6 +232,43 @@ void add_ended_children(const tg_task& task, Look& look) {
 }
 
 }  // namespace
+
+StackId new_look_stack() {
+  // The kernel programs' stacks are numbered from 1.
+  static std::atomic<std::uint64_t> next{std::uint64_t{1} << 40};
+  return StackId{next++};
+}
+
+std::vector<std::string> kernel_stack_of(const tg_task& task) {
+  constexpr std::size_t most = 12;
+  std::vector<std::string> functions;
+  // "[<0>] fifo_open+0x1c/0x2f0"
+  const std::string lines = read_file(task_file(task, "stack")).value_or("");
+  for (const std::string_view line : split(lines, '\n')) {
+    const std::size_t start = line.find(' ') + 1;
+    if (start > 0 && functions.size() < most)
+      functions.push_back(valid_utf8(line.substr(start, line.find('+') - start)));
+  }
+  if (const auto channel = functions.empty() ? read_file(task_file(task, "wchan")) : std::nullopt; channel > "0")
+    functions.push_back(valid_utf8(*channel));
+  return functions;
+}
+
+bool refresh_if_blocked(tg_task_found& found) {
+  const auto line = read_file(task_file(found.task, "syscall"));
+  if (!line) return found.state != 0;
+  std::istringstream fields(*line);
+  std::int64_t call = 0;
+  std::array<std::uint64_t, 6> arguments{};
+  std::uint64_t sp = 0, pc = 0;
+  if (!(fields >> call >> std::hex)) return false;
+  for (std::size_t i = 0; call >= 0 && i < arguments.size(); i++) fields >> arguments[i];
+  if (!(fields >> sp >> pc)) return false;
+  // A stopped thread shows its last call, whether or not it is still in it.
+  if (Address{sp} != arch::sp(found.registers) || Address{pc} != arch::pc(found.registers) || found.state == 0)
+    arch::set_syscall(found.registers, call, arguments, Address{sp}, Address{pc});
+  return true;
+}
 
 Look outline_of(const LookTarget& target) {
   Look look;

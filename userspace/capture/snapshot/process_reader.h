@@ -13,4 +13,9 @@ Look outline_of(const LookTarget& target);
 void read_threads(const LookTarget& target, const Look* earlier, Look& look, std::atomic<std::uint64_t>& reads);
 void read_relations(const LookTarget& target, SocketTables& sockets, Look& look, std::atomic<std::uint64_t>& reads);
 
+StackId new_look_stack();
+std::vector<std::string> kernel_stack_of(const tg_task& task);
+// The thread may have moved since the task iterator saw it. False if it is not blocked now.
+bool refresh_if_blocked(tg_task_found& found);
+
 }  // namespace tracegpu

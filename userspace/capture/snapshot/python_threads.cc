@@ -52,7 +52,7 @@ void PythonThreads::read_frame(std::uint64_t frame, LivingThread& thread) {
   const std::uint64_t needed = std::min(std::max(raw.instruction, 0) * std::uint64_t{6} + 64, longest_table);
   raw.whole_table = table != 0 && size <= needed;
   raw.table = {memory.bytes(table + layout.bytes_data, std::min(size, needed)), 1};
-  if (objects_.growth() != 0) return;
+  if (objects_.growth() != 0 || !with_variables_) return;
 
   const tg_python_object_layout& more = objects_.layout();
   const std::string name = objects_.text(memory.word(code + layout.name));
@@ -114,6 +114,13 @@ LivingThread PythonThreads::read(Address thread_pointer) {
   if (frame != 0)
     thread.stack.why_short = fmt::format("the Python stack is cut at {} frames", thread.stack.frames.size());
   return thread;
+}
+
+RawPythonStack PythonThreads::read_stack(Address thread_pointer) {
+  with_variables_ = false;
+  LivingThread thread = read(thread_pointer);
+  with_variables_ = true;
+  return std::move(thread.stack);
 }
 
 }  // namespace tracegpu

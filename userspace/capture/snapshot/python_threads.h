@@ -38,6 +38,8 @@ class PythonThreads {
   explicit PythonThreads(PythonObjects& objects);
 
   LivingThread read(Address thread_pointer);
+  // Only what names its frames, which is several times cheaper.
+  RawPythonStack read_stack(Address thread_pointer);
   // The frames of a suspended coroutine and of those that it awaits.
   LivingThread read_coroutine(PythonObjects::Object coroutine);
   bool has(Address thread_pointer) const { return states_.contains(thread_pointer); }
@@ -47,6 +49,7 @@ class PythonThreads {
   void read_frame(std::uint64_t frame, LivingThread& thread);
 
   PythonObjects& objects_;
+  bool with_variables_ = true;
   std::uint64_t interpreter_ = 0;
   std::uint64_t gil_ = 0;
   std::map<Address, std::uint64_t> states_;  // by pthread_t

@@ -19,12 +19,12 @@ constexpr std::size_t sample_ring_size = 32 << 10;
 
 }  // namespace
 
-Sampler::Sampler(Tid tid) {
+Sampler::Sampler(Tid tid, Duration after) {
   perf_event_attr attributes{};
   attributes.size = sizeof(attributes);
   attributes.type = PERF_TYPE_SOFTWARE;
   attributes.config = PERF_COUNT_SW_TASK_CLOCK;
-  attributes.sample_period = 200'000;  // in nanoseconds of the thread's own time on a CPU
+  attributes.sample_period = after.count();
   attributes.sample_type = PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
   attributes.sample_regs_user = arch::sampled_register_mask;
   attributes.sample_stack_user = sampled_stack_size;

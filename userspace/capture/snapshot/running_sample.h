@@ -18,7 +18,8 @@ struct Sample {
 // One perf event on one thread, which fires once.
 class Sampler {
  public:
-  explicit Sampler(Tid tid);
+  // `after` is counted in the thread's own time on a CPU.
+  explicit Sampler(Tid tid, Duration after = std::chrono::microseconds(200));
   ~Sampler();
   Sampler(const Sampler&) = delete;
   Sampler& operator=(const Sampler&) = delete;

@@ -78,6 +78,8 @@ bool add_tcp_sockets(std::uint8_t family, SocketTables::Table& table) {
       // A full window backs off too, but its probes are answered. With no route, nothing is sent and only probes count.
       state.backoff = std::max(info.tcpi_retransmits, info.tcpi_probes);
       state.traffic = info.tcpi_bytes_received + info.tcpi_bytes_acked;
+      state.segments = info.tcpi_segs_out;
+      state.retransmits = info.tcpi_total_retrans;
       if (!state.connecting) state.last_received = Clock::now() - std::chrono::milliseconds(info.tcpi_last_data_recv);
     }
     table[found->idiag_inode] = {OpenKind::tcp, std::move(state)};

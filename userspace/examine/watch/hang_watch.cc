@@ -2,11 +2,25 @@
 
 #include <algorithm>
 #include <csignal>
+#include <thread>
 
 namespace tracegpu {
 namespace {
 
 using namespace std::chrono_literals;
+
+constexpr Duration sampling_time = 8s;
+
+// The first look lets the second show which threads are busy.
+JobSample take_profile(Looker& looker, Profiler& profiler, const LookOrder& order) {
+  const JobSample first = take_look(looker, order, nullptr);
+  std::this_thread::sleep_for(250ms);
+  const JobSample second = take_look(looker, order, &first);
+  profiler.sample(order.targets, second.job, Clock::now() + sampling_time);
+  JobSample last = take_look(looker, order, &second);
+  last.profiles = profiler.finish(order.targets, last.job);
+  return last;
+}
 
 bool is_an_end(const Event& event) {
   if (const auto* exited = std::get_if<ProcessExited>(&event.what)) return exited->wait_status.value_or(0) != 0;
@@ -47,6 +61,8 @@ std::vector<Event> HangWatch::pass(std::vector<Event> events) {
     try {
       auto sample = job.look.get();
       budget_.spend(sample->took, sample->time);
+      add_profile_events(sample->profiles, Clock::now(), events);
+      if (!sample->profiles.empty()) continue;
       job.standstill.take(std::move(sample), job.has_ranks, events);
     } catch (const std::exception&) {
       // Memory ran out. The next look starts afresh.
@@ -90,14 +106,19 @@ void HangWatch::read_counters(Time now, std::vector<Event>& events) {
       counters[pid] = read_schedule(pid, leader_of(pid));
       counters[pid].nccl_calls = collector_.nccl_calls(pid);
     }
-    if (!job.standstill.wants_look(counters, now, budget_.left(now) < Duration{})) continue;
+    std::shared_ptr<Profiler> profiler;
+    if (options_.slow_after && job.has_ranks && profiler_.expired() &&
+        job.uneven.calls_for_samples(counters, now, *options_.slow_after))
+      profiler_ = profiler = std::make_shared<Profiler>(sampling_time);
+    if (!profiler && !job.standstill.wants_look(counters, now, budget_.left(now) < Duration{})) continue;
 
     const auto task = std::make_shared<std::packaged_task<std::shared_ptr<const JobSample>()>>(
-        [this,
+        [this, profiler,
          order = LookOrder::prepare(collector_, members.all, job.standstill.is_due(now + counter_interval()), events),
          earlier = job.standstill.latest()]() mutable {
           return std::make_shared<const JobSample>(
-              take_look(looker_, std::move(order), std::exchange(earlier, nullptr).get()));
+              profiler ? take_profile(looker_, *std::exchange(profiler, nullptr), order)
+                       : take_look(looker_, std::move(order), std::exchange(earlier, nullptr).get()));
         });
     job.look = task->get_future();
     if (!work_) work_.emplace();

@@ -8,6 +8,7 @@
 #include "base/work_queue.h"
 #include "examine/watch/main_processes.h"
 #include "examine/watch/standstill.h"
+#include "examine/watch/uneven_ranks.h"
 #include "incidents/incident.h"
 
 namespace tracegpu {
@@ -15,6 +16,7 @@ namespace tracegpu {
 struct WatchOptions {
   std::optional<Duration> hang_after;  // with none, a standstill is told of only if its job then fails
   bool without_ranks = false;          // jobs that have none are watched too
+  std::optional<Duration> slow_after;  // with none, no job is sampled
 };
 
 // Once a second it reads two counters of each rank, which costs the job nothing. It looks at a job only when those
@@ -27,7 +29,10 @@ class HangWatch {
   HangWatch(Collector& collector, WatchOptions options, JobOf job_of)
       : collector_(collector), options_(options), job_of_(std::move(job_of)) {}
   // A look that is under way does not hold it up.
-  ~HangWatch() { looker_.give_up_at(Clock::now()); }
+  ~HangWatch() {
+    looker_.give_up_at(Clock::now());
+    if (const auto profiler = profiler_.lock()) profiler->stop();
+  }
   HangWatch(const HangWatch&) = delete;
   HangWatch& operator=(const HangWatch&) = delete;
 
@@ -41,6 +46,7 @@ class HangWatch {
     Standstill standstill;
     bool has_ranks = false;
     std::future<std::shared_ptr<const JobSample>> look;
+    UnevenRanks uneven;
   };
   // One tree of processes may hold several jobs, as when a script starts two trials.
   using JobKey = std::pair<std::uint64_t, std::optional<JobId>>;
@@ -64,8 +70,9 @@ class HangWatch {
   Time next_reading_;
   // Looks that nothing has asked for may take five seconds at once, and a hundredth of the time after that.
   Budget budget_{std::chrono::seconds(5), 100};
-  Looker looker_;                  // only its thread takes looks
-  std::optional<WorkQueue> work_;  // started at the first look; last, so that its tasks end before what they use
+  std::weak_ptr<Profiler> profiler_;  // there is one at a time
+  Looker looker_;                     // only its thread takes looks
+  std::optional<WorkQueue> work_;     // started at the first look; last, so that its tasks end before what they use
 };
 
 }  // namespace tracegpu

@@ -7,6 +7,17 @@
 #include "timeline/labels.h"
 
 namespace tracegpu {
+namespace {
+
+// A shorter one would give too few samples to say anything.
+constexpr Duration shortest_sampled_span = std::chrono::seconds(1);
+
+// One that keeps a CPU busy may be getting on though nothing that a look compares has changed.
+bool is_at_work(const Reading& before, const Reading& now) {
+  return has_moved(before, now) || (now.run_state == RunState::runs && now.busy_wait == 0);
+}
+
+}  // namespace
 
 LastLooks::LastLooks(Collector& collector, LookReason reason, Duration span, bool thorough,
                      std::function<bool(Pid)> is_wanted)
@@ -14,13 +25,34 @@ LastLooks::LastLooks(Collector& collector, LookReason reason, Duration span, boo
       reason_(reason),
       thorough_(thorough),
       is_wanted_(std::move(is_wanted)),
-      left_(span > Duration{} ? 5 : 1),
-      gap_(span / 4) {}
+      span_(span),
+      left_(span > Duration{} ? 5 : 1) {}
 
 void LastLooks::cut_short() {
   left_ = std::min(left_, 1);
-  next_ = {};
+  is_cut_short_ = true;
+  profiler_.stop();
   looker_.give_up_at(Clock::now() + std::chrono::seconds(4));
+}
+
+// `left` looks are to come after this one.
+JobSample LastLooks::take(LookOrder order, int left) {
+  using namespace std::chrono_literals;
+  const std::vector<LookTarget> targets = order.targets;
+  next_ = Clock::now() + span_ / 4;
+  JobSample sample = take_look(looker_, std::move(order), latest_ ? &*latest_ : nullptr);
+  moves_ = moves_ || (span_ >= shortest_sampled_span && std::ranges::any_of(sample.job.processes, [](const auto& each) {
+                        const auto& readings = each.second.threads.front().readings;
+                        return readings.size() > 1 && is_at_work(readings.end()[-2], readings.back());
+                      }));
+  if (moves_ && left == 0) {
+    sample.profiles = profiler_.finish(targets, sample.job);
+  } else if (moves_) {
+    const Time end = began_ + std::max(span_, std::min<Duration>(3 * span_, 9s));
+    next_ = std::max(next_, Clock::now() + (end - Clock::now()) / left);
+    profiler_.sample(targets, sample.job, next_);
+  }
+  return sample;
 }
 
 bool LastLooks::advance(std::vector<Event>& events) {
@@ -31,16 +63,16 @@ bool LastLooks::advance(std::vector<Event>& events) {
   }
   if (left_ == 0) {
     add_look_events(*latest_, reason_, *first_, Clock::now(), events);
+    add_profile_events(latest_->profiles, Clock::now(), events);
     collector_.hold_files_of_looks(events);
     return true;
   }
-  if (Clock::now() < next_) return false;
-  next_ = Clock::now() + gap_;
+  if (Clock::now() < next_ && !is_cut_short_) return false;
   std::vector<Pid> pids = collector_.traced();
   if (is_wanted_) std::erase_if(pids, std::not_fn(is_wanted_));
   LookOrder order = LookOrder::prepare(collector_, pids, thorough_ && left_ == 1, events);
   left_--;
-  look_ = std::async(std::launch::async, take_look, std::ref(looker_), std::move(order), latest_ ? &*latest_ : nullptr);
+  look_ = std::async(std::launch::async, &LastLooks::take, this, std::move(order), left_);
   return false;
 }
 

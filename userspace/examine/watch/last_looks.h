@@ -10,7 +10,8 @@ namespace tracegpu {
 
 class LastLooks {
  public:
-  // They are spread over `span`. With none, there is one. They leave out a process that `is_wanted` refuses.
+  // They are spread over `span`. With none, there is one. They leave out a process that `is_wanted` refuses. A job that
+  // is found to be moving is sampled between them, and for that a short span is made up to three times as long.
   LastLooks(Collector& collector, LookReason reason, Duration span, bool thorough,
             std::function<bool(Pid)> is_wanted = {});
 
@@ -23,15 +24,21 @@ class LastLooks {
   std::vector<Event> cuda_logs() const { return latest_ ? latest_->cuda_logs : std::vector<Event>(); }
 
  private:
+  JobSample take(LookOrder order, int left);
+
   Collector& collector_;
   const LookReason reason_;
   const bool thorough_;
   const std::function<bool(Pid)> is_wanted_;
+  const Duration span_;
   int left_;
-  Duration gap_;
+  bool is_cut_short_ = false;
+  const Time began_ = Clock::now();
   Time next_;
   std::optional<Time> first_;
   Looker looker_;
+  Profiler profiler_{span_};
+  bool moves_ = false;  // this and `next_` belong to the thread of a look while there is one
   std::optional<JobSample> latest_;
   std::future<JobSample> look_;
 };

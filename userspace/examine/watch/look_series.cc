@@ -49,4 +49,8 @@ void add_look_events(const JobSample& sample, LookReason reason, Time still_sinc
   }
 }
 
+void add_profile_events(const Profiles& profiles, Time now, std::vector<Event>& events) {
+  for (const auto& [pid, profile] : profiles) events.push_back({now, pid, leader_of(pid), Profiled{profile}});
+}
+
 }  // namespace tracegpu

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "capture/collector.h"
+#include "capture/profile/profiler.h"
 
 namespace tracegpu {
 
@@ -21,6 +22,7 @@ struct JobSample {
   JobLook job;
   std::vector<Event> cuda_logs;
   Duration took{};
+  Profiles profiles;  // of the time that led up to it
 };
 
 // It can take seconds, if a process does not answer.
@@ -29,5 +31,7 @@ JobSample take_look(Looker& looker, LookOrder order, const JobSample* earlier);
 // `now` is the time of the events, which may be long after that of the look.
 void add_look_events(const JobSample& sample, LookReason reason, Time still_since, Time now,
                      std::vector<Event>& events);
+
+void add_profile_events(const Profiles& profiles, Time now, std::vector<Event>& events);
 
 }  // namespace tracegpu

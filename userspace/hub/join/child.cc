@@ -88,7 +88,7 @@ class Join {
     const Incident* lead = nullptr;
     for (const Analysis& analysis : analyses_) {
       for (const Incident& incident : analysis.incidents) {
-        if (incident.survivor == nullptr &&
+        if (incident.survivor == nullptr && !incident.is<Slow>() &&
             (lead == nullptr || place(*analysis.timeline, incident) < place(*home, *lead)))
           std::tie(home, lead) = std::pair(analysis.timeline, &incident);
       }

@@ -66,8 +66,13 @@ std::vector<JobRanks> jobs_in(const std::vector<Analysis>& analyses, Duration cl
 }
 
 void join_hosts(std::vector<Analysis>& analyses, Duration clock_error) {
-  if (analyses.size() > 1) join_hangs(analyses);
   const auto hosts = std::make_shared<const std::vector<const Timeline*>>(timelines_of(analyses));
+  if (analyses.size() > 1) {
+    join_hangs(analyses);
+    std::vector<std::vector<Incident>*> lists;
+    for (Analysis& analysis : analyses) lists.push_back(&analysis.incidents);
+    find_slow_ranks(*hosts, lists);
+  }
   for (Analysis& analysis : analyses) {
     for (Incident& incident : analysis.incidents) {
       incident.hosts = hosts;

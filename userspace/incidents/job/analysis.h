@@ -16,8 +16,8 @@ std::vector<const Timeline*> timelines_of(const std::vector<Analysis>& analyses)
 // The jobs that the recordings hold parts of.
 std::vector<JobRanks> jobs_in(const std::vector<Analysis>& analyses, Duration clock_error);
 
-// Follows hangs from host to host, and says of each incident whether it is its job's root. It comes before the
-// diagnosis.
+// Follows hangs from host to host, compares the ranks' time, and says of each incident whether it is its job's root. It
+// comes before the diagnosis.
 void join_hosts(std::vector<Analysis>& analyses, Duration clock_error);
 
 }  // namespace tracegpu

@@ -103,6 +103,7 @@ std::vector<Rank> ranks_of(const Timeline& timeline, const std::vector<Incident>
 
   std::map<const Process*, const Consequence*> followers;
   for (const Incident& incident : incidents) {
+    if (incident.is<Slow>()) continue;
     const Process& process = *incident.process;
     RankFailure failure{wall_time(header, incident.time), process.pid(), process.name, incident.how_it_failed(), true};
     if (!incident.findings.empty()) failure.finding = incident.findings.front();

@@ -137,24 +137,20 @@ std::optional<WaitGraph> graph_of_last_look(const Timeline& timeline) {
   return last ? std::optional(WaitGraph(std::array{HostLook{&timeline, *last}})) : std::nullopt;
 }
 
-WaitGraph::WaitGraph(std::span<const HostLook> hosts) : spans_hosts(hosts.size() > 1) {
+void WaitGraph::add(const Timeline& timeline, const Process& process, const Look& look) {
   static const Stack no_stack;
-  for (const auto& [timeline, time] : hosts) {
-    const std::size_t first = waiters.size();
-    for (const auto& [key, process] : timeline->processes()) {
-      const Look* look = look_at(process, time);
-      const auto is_whole = [](const ThreadLook& thread) { return !thread.readings.empty(); };
-      if (look == nullptr || look->threads.empty() || !std::ranges::all_of(look->threads, is_whole)) continue;
-      extents_[&process] = {waiters.size(), waiters.size() + look->threads.size()};
-      for (const ThreadLook& thread : look->threads) {
-        const Stack* stack = timeline->stack(thread.snapshot.stack);
-        Waiter& waiter =
-            waiters.emplace_back(Waiter{timeline, &process, look, &thread, stack != nullptr ? stack : &no_stack});
-        waiter.motion = motion_of(waiter);
-      }
-    }
-    hosts_[timeline] = {first, waiters.size()};
+  const auto is_whole = [](const ThreadLook& thread) { return !thread.readings.empty(); };
+  if (look.threads.empty() || !std::ranges::all_of(look.threads, is_whole)) return;
+  extents_[&process] = {waiters.size(), waiters.size() + look.threads.size()};
+  for (const ThreadLook& thread : look.threads) {
+    const Stack* stack = timeline.stack(thread.snapshot.stack);
+    Waiter& waiter =
+        waiters.emplace_back(Waiter{&timeline, &process, &look, &thread, stack != nullptr ? stack : &no_stack});
+    waiter.motion = motion_of(waiter);
   }
+}
+
+void WaitGraph::link_waits() {
   const Holders holders = holders_in(*this);
   for (Waiter& waiter : waiters) {
     link_wait(*this, holders, waiter);
@@ -162,6 +158,23 @@ WaitGraph::WaitGraph(std::span<const HostLook> hosts) : spans_hosts(hosts.size()
     note_collective(*this, waiter);
     overrule_by_state(waiter);
   }
+}
+
+WaitGraph::WaitGraph(const Timeline& timeline, const std::vector<std::pair<const Process*, Look>>& round) {
+  for (const auto& [process, look] : round) add(timeline, *process, look);
+  hosts_[&timeline] = {0, waiters.size()};
+  link_waits();
+}
+
+WaitGraph::WaitGraph(std::span<const HostLook> hosts) : spans_hosts(hosts.size() > 1) {
+  for (const auto& [timeline, time] : hosts) {
+    const std::size_t first = waiters.size();
+    for (const auto& [key, process] : timeline->processes()) {
+      if (const Look* look = look_at(process, time)) add(*timeline, process, *look);
+    }
+    hosts_[timeline] = {first, waiters.size()};
+  }
+  link_waits();
   ranks = find_ranks(*this);
   for (std::size_t i = 0; i < ranks.size(); i++) rank_places_[waiters[ranks[i].main].process] = i;
   for (std::size_t i = 0; i < ranks.size(); i++) rank_places_[waiters[ranks[i].waiter()].process] = i;

@@ -30,6 +30,8 @@ struct RankThreads {
 
 struct WaitGraph {
   explicit WaitGraph(std::span<const HostLook> hosts);
+  // Of one round of samples, which holds only some threads. Each wait has its type, but the ranks are not compared.
+  WaitGraph(const Timeline& timeline, const std::vector<std::pair<const Process*, Look>>& round);
 
   std::vector<Waiter> waiters;                      // the threads of a process lie together, and so do those of a host
   std::vector<RankThreads> ranks;                   // by group, and then by rank
@@ -58,6 +60,9 @@ struct WaitGraph {
 
  private:
   using Extent = std::pair<std::size_t, std::size_t>;
+
+  void add(const Timeline& timeline, const Process& process, const Look& look);
+  void link_waits();
 
   std::map<const Process*, Extent> extents_;
   std::map<const Timeline*, Extent> hosts_;

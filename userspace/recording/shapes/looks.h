@@ -21,7 +21,8 @@ TG_SHAPE(Reading, field("time", it.time), field("stance", it.run_state), field("
          field("turns", it.turns), field("bytes", it.bytes), field("traffic", it.traffic),
          field("all_traffic", it.all_traffic), field("cuda_calls", it.cuda_calls), field("variables", it.variables),
          field("place", it.place), field("registers", it.registers), field("stack", it.stack),
-         field("same_stack", it.same_stack), field("nccl_calls", it.nccl_calls), field("busy_wait", it.busy_wait));
+         field("same_stack", it.same_stack), field("nccl_calls", it.nccl_calls), field("busy_wait", it.busy_wait),
+         field("queued_ns", it.queued_ns));
 TG_SHAPE(HandledException, field("type", it.type), field("text", it.text), field("raised_in", it.raised_in),
          field("uncaught", it.uncaught));
 TG_SHAPE(EndedWork, field("name", it.name), field("exception", it.exception));
@@ -34,7 +35,8 @@ TG_SHAPE(ThreadLook, field("tid", it.tid), field("inner_tid", it.inner_tid), fie
 TG_SHAPE(SocketState, field("local", it.local), field("peer", it.peer), field("peer_inode", it.peer_inode),
          field("listening", it.listening), field("connecting", it.connecting), field("unread", it.unread),
          field("unsent", it.unsent), field("traffic", it.traffic), field("last_received", it.last_received),
-         field("backoff", it.backoff), field("interface", it.interface), field("link_down", it.link_down));
+         field("backoff", it.backoff), field("interface", it.interface), field("link_down", it.link_down),
+         field("segments", it.segments), field("retransmits", it.retransmits));
 TG_SHAPE(OpenFile, field("number", it.number), field("kind", it.kind), field("inode", it.inode), field("name", it.name),
          field("readable", it.readable), field("writable", it.writable), field("locked_by", it.locked_by),
          field("process", it.process), field("socket", it.socket));
@@ -47,5 +49,24 @@ TG_SHAPE(Look, field("time", it.time), field("reason", it.reason), field("still_
          field("outside_searched", it.outside_searched), field("joined_as", it.joined_as));
 TG_SHAPE(Looked, field("look", it.look));
 TG_SHAPE(MovedAgain, field("still_since", it.still_since), field("time", it.time));
+
+TG_SHAPE(SampledState, field("thread", it.thread), field("files", it.files));
+TG_SHAPE(Round, field("time", it.time), field("states", it.states));
+TG_SHAPE(CpuQuota, field("cgroup", it.cgroup), field("quota_us", it.quota_us), field("period_us", it.period_us),
+         field("periods", it.periods), field("throttled", it.throttled));
+TG_SHAPE(Neighbours, field("cpu_ns", it.cpu_ns), field("busiest_ns", it.busiest_ns), field("busiest", it.busiest),
+         field("name", it.name));
+TG_SHAPE(ConnectionUse, field("local", it.local), field("peer", it.peer), field("segments", it.segments),
+         field("retransmits", it.retransmits));
+TG_SHAPE(GpuClocks, field("pci_address", it.pci_address), field("mhz", it.mhz), field("most_mhz", it.most_mhz),
+         field("reasons", it.reasons));
+TG_SHAPE(Usage, field("cpu_ns", it.cpu_ns), field("queued_ns", it.queued_ns), field("kernel_ns", it.kernel_ns),
+         field("minor_faults", it.minor_faults), field("major_faults", it.major_faults),
+         field("all_cpu_ns", it.all_cpu_ns), field("busy_threads", it.busy_threads), field("cpus", it.cpus),
+         field("quota", it.quota), field("neighbours", it.neighbours), field("connections", it.connections),
+         field("gpu", it.gpu));
+TG_SHAPE(Profile, field("began", it.began), field("ended", it.ended), field("communicates", it.communicates),
+         field("states", it.states), field("rounds", it.rounds), field("usage", it.usage));
+TG_SHAPE(Profiled, field("profile", it.profile));
 
 }  // namespace tracegpu::schema

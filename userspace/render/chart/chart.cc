@@ -76,6 +76,7 @@ bool Chart::let_go_of_ended() {
 void Chart::finish(const std::vector<Incident>& incidents, const std::string& damage) {
   cuda_.end_processes(timeline_, true);
   draw_living_threads(lanes_, timeline_);
+  draw_samples(lanes_, timeline_);
   const WallTime since = lanes_.when(first_time_.value_or(Time{}));
   for (std::size_t i = 0; i < incidents.size(); i++) {
     draw_incident(lanes_, {timeline_, incidents[i]}, incident_anchor(lanes_.recording(), i), since);

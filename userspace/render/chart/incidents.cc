@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "base/text.h"
+#include "phrases/time.h"
 #include "phrases/waits.h"
 #include "render/text/incident/cuda.h"
 #include "render/text/incident/findings.h"
@@ -180,6 +181,29 @@ void draw_living_threads(ChartLanes& lanes, const Timeline& timeline) {
     for (const ThreadView& view :
          graph ? view_waiting_threads(*graph, process) : view_living_threads(timeline, process))
       draw_state(lanes, process, view, timeline.now(), "the end of the trace");
+  }
+}
+
+void draw_samples(ChartLanes& lanes, const Timeline& timeline) {
+  for (const JobTime& job : time_of_jobs(std::array{&timeline})) {
+    for (const RankTime& rank : job.ranks) {
+      const LaneId lane = lanes.overview("Samples of " + name_of(job, rank));
+      const std::vector<UseSample>& samples = rank.samples;
+      // A sample stands for the time until the next, and equal ones in a row are one span.
+      for (std::size_t first = 0, next = 1; next < samples.size(); next++) {
+        const Spot& spot = samples[first].own;
+        if (next + 1 < samples.size() && samples[next].own.state == spot.state) continue;
+        Mark mark{.lane = lane,
+                  .category = "sample",
+                  .name = std::string(words_for(spot.use)),
+                  .begin = samples[first].time,
+                  .end = samples[next].time};
+        if (spot.site != nullptr) mark.details.push_back({"in", describe(*spot.site)});
+        add_stack(mark.details, spot.stack);
+        lanes.draw(std::move(mark));
+        first = next;
+      }
+    }
   }
 }
 

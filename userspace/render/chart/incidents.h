@@ -15,6 +15,8 @@ std::string evidence_anchor(const std::string& incident_anchor, std::size_t find
 void draw_incident(ChartLanes& lanes, const IncidentView& whole, const std::string& anchor, WallTime since);
 // Where each thread that outlived the trace stood.
 void draw_living_threads(ChartLanes& lanes, const Timeline& timeline);
+// Each rank that was sampled gets a lane.
+void draw_samples(ChartLanes& lanes, const Timeline& timeline);
 // Which rank of each job failed first.
 void draw_first_failures(Canvas& canvas, const std::vector<JobRanks>& jobs);
 

@@ -19,6 +19,7 @@ namespace tracegpu {
 namespace {
 
 constexpr std::string_view page_source =
+#include "phrases/time.h"
 #include "report_page.inc"
     ;
 constexpr std::string_view data_slot = "\"@data@\"";
@@ -251,6 +252,22 @@ Json job_json(const JobRanks& job) {
           {"notes", printable_lines(notes_on(job))}};
 }
 
+// The rank that waits least for the others comes first.
+Json bars_json(const JobTime& job) {
+  std::multimap<double, const RankTime*> by_waiting;
+  for (const RankTime& rank : job.ranks) by_waiting.emplace(rank.waiting(), &rank);
+  Json uses = Json::array();
+  for (std::size_t i = 0; i < use_names.size(); i++) uses.push_back({use_names[i], words_for(static_cast<Use>(i))});
+  const std::optional<Straggler> straggler = find_straggler(job);
+  return {
+      {"uses", std::move(uses)},
+      {"answer",
+       straggler && straggler->lasts ? "" : printable(fmt::format("{}", fmt::join(sentences_on_balanced(job), " ")))},
+      {"ranks", array_of(by_waiting, [&](const auto& each) {
+         return Json{{"name", printable(name_of(job, *each.second))}, {"shares", each.second->shares}};
+       })}};
+}
+
 Json limits_json(const std::vector<Analysis>& analyses, bool all) {
   std::set<std::string> notes;
   for (const Analysis& analysis : analyses) {
@@ -274,6 +291,7 @@ std::string html_report(HtmlCanvas& canvas, const std::vector<Analysis>& analyse
   data.add("text", text.text());
   data.add("incidents", incidents_json(analyses));
   data.add("jobs", array_of(jobs, job_json));
+  data.add("times", array_of(time_of_jobs(timelines_of(analyses)), bars_json));
   data.add("limits", limits_json(analyses, all));
   const HtmlCanvas::Content content = canvas.take();
   ChartJson(content).write_to(data);

@@ -9,6 +9,7 @@
 #include "render/json/jobs.h"
 #include "render/json/last_moments.h"
 #include "render/json/stream.h"
+#include "render/json/time_shares.h"
 #include "render/json/waits.h"
 #include "render/json/xid.h"
 #include "timeline/labels.h"
@@ -120,6 +121,7 @@ class TimelineJson {
         {"cuda", cuda_process_json(timeline_, *incident.process, incident.time, incident.address())},
         {"cuda_error", cuda_error_json(timeline_, incident)},
         {"hang", hang_json(incident)},
+        {"slow", slow_json(incident)},
         {"python", python(view.process, view.python)},
         {"blame", blame_name(incident.blame)},
         {"action", action_name(incident.action)},
@@ -293,6 +295,7 @@ void write_json_report(const std::vector<Analysis>& analyses, Duration clock_err
   add_from_each("cuda_processes", add_cuda_json);
   if (const auto joined = compare_collectives(timelines_of(analyses), {.clock_error = clock_error}); !joined.empty())
     report.add("communicators", communicators_json(joined));
+  if (const Json shares = time_shares_json(timelines_of(analyses)); !shares.empty()) report.add("time_shares", shares);
   add_from_each("xids", add_xids_json);
   report.add("jobs", jobs_json(jobs_in(analyses, clock_error)));
   report.add("recordings", array_of(analyses, [](const Analysis& each) {

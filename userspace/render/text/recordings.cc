@@ -5,6 +5,7 @@
 #include "render/text/incident/collectives.h"
 #include "render/text/jobs.h"
 #include "render/text/report.h"
+#include "render/text/time_shares.h"
 
 namespace tracegpu {
 
@@ -13,6 +14,11 @@ std::vector<JobRanks> jobs_to_lead_with(const std::vector<Analysis>& analyses, D
   // The finding of a hang across hosts already says where each rank stands.
   if (std::ranges::any_of(analyses, &Analysis::shares_a_hang))
     std::erase_if(jobs, [](const JobRanks& job) { return job.failed == 1 && job.ranks[0].failure->is_hang; });
+  const auto has_slow_rank = [](const Analysis& each) {
+    return std::ranges::any_of(each.incidents, &Incident::is<Slow>);
+  };
+  if (std::ranges::any_of(analyses, has_slow_rank))
+    std::erase_if(jobs, [](const JobRanks& job) { return job.failed == 0; });
   if (analyses.size() <= 1) {
     const bool begins_with_hang =
         !analyses.empty() && !analyses[0].incidents.empty() && analyses[0].incidents[0].is<Hang>();
@@ -41,9 +47,13 @@ void write_reports(Page& page, const std::vector<Analysis>& analyses, Duration c
                            : std::pair(2, WallTime::max()),
                        &each);
   }
+  // What the ranks of all the hosts show together is the whole answer for a job that is moving.
+  const bool is_answered =
+      several && by_failure.begin()->first.first == 2 && write_time_shares(page, timelines_of(analyses));
   IncidentWriter writer;
   std::size_t shown = 0;
   for (const auto& [order, analysis] : by_failure) {
+    if (is_answered && !page.shows_all()) break;
     // Where no host has a root, the first stands for all that failed.
     const int lead = by_failure.begin()->first.first;
     if (!page.shows_all() && shown > 0 && (order.first != lead || lead == 1 || shown == most_hosts)) break;
@@ -58,7 +68,9 @@ void write_reports(Page& page, const std::vector<Analysis>& analyses, Duration c
   for (const JobRanks& job : jobs) write_order_of_failures(page, job);
   if (shown == analyses.size()) return;
   page.gap();
-  page.line(fmt::format("--all shows the other {}.", count_of(analyses.size() - shown, "recording")), Style::quiet);
+  page.line(
+      fmt::format("--all shows the {}{}.", shown > 0 ? "other " : "", count_of(analyses.size() - shown, "recording")),
+      Style::quiet);
 }
 
 }  // namespace tracegpu

@@ -12,6 +12,7 @@
 #include "render/text/kinds.h"
 #include "render/text/stacks/threads.h"
 #include "render/text/stacks/waits.h"
+#include "render/text/time_shares.h"
 #include "timeline/labels.h"
 #include "timeline/signals.h"
 #include "timeline/wall_time.h"
@@ -35,7 +36,8 @@ std::string title_of(const Process& process) {
 std::string age_of(const Incident& incident) {
   const Process& process = *incident.process;
   const Hang* hang = std::get_if<Hang>(&incident.what);
-  const std::string age = (hang == nullptr          ? ""
+  const std::string age = (incident.is<Slow>()      ? "seen "
+                           : hang == nullptr        ? ""
                            : hang->start_is_known() ? "beginning "
                                                     : "first seen ") +
                           format_duration(incident.time - process.executed.value_or(process.key.started));
@@ -111,6 +113,8 @@ void write_later_consequences(Page& page, const Incident& incident, std::size_t 
 
 void write_living_threads(Page& page, const Timeline& timeline, const std::vector<Incident>& incidents) {
   constexpr std::size_t most = 8;
+  // One moment of a slow job says less than its samples have.
+  if (!page.shows_all() && std::ranges::any_of(incidents, &Incident::is<Slow>)) return;
   const auto shows_them = [](const Incident& incident) {
     return incident.is<Hang>() && std::get<Hang>(incident.what).end().look->reason == LookReason::asked;
   };
@@ -148,7 +152,11 @@ void write_no_incident(Page& page, const Timeline& timeline) {
     if (look->time == look->still_since) {
       page.line(fmt::format("One look at {}, which cannot show whether it hangs.", target));
     } else if (saw_whole_job(timeline, *graph)) {
-      page.line(fmt::format("No hang was found in {} of {}: it is moving, or idle.", span, target));
+      const bool was_sampled =
+          std::ranges::any_of(timeline.processes(), [](const auto& each) { return Slow::may_be_in(each.second); });
+      page.line(
+          fmt::format("No hang was found in {} of {}{}.", span, target, was_sampled ? "" : ": it is moving, or idle"));
+      write_time_shares(page, std::array{&timeline});
     } else {
       page.line(fmt::format("Part of {} could not be seen, so {} of it cannot show whether it hangs.", target, span));
     }

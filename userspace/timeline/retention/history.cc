@@ -30,6 +30,12 @@ std::size_t weight(const Look& look) {
   return bytes;
 }
 
+std::size_t weight(const Profile& profile) {
+  std::size_t bytes = profile.rounds.size() * 2 * sizeof(Round);
+  for (const SampledState& state : profile.states) bytes += 2 * sizeof(state) + weight(state.thread.snapshot.stack);
+  return bytes;
+}
+
 std::size_t weight(const ExceptionSeen& seen) {
   constexpr std::size_t frame_bytes = sizeof(Frame) + 96;
   std::size_t bytes = seen.stack.frames.size() * frame_bytes;
@@ -46,6 +52,7 @@ std::size_t weight(const Event& event) {
       [](const LibraryLoad& e) { return weight(e.stack); },
       [](const ThreadSeen& e) { return weight(e.snapshot.stack); },
       [](const Looked& e) { return weight(*e.look); },
+      [](const Profiled& e) { return weight(*e.profile); },
       [](const ExceptionSeen& e) { return weight(e); },
       [](const Executed& e) { return weight(e.program); },
       [](const DescriptorsSent& e) { return 2 * sizeof(PassedFile) * e.end.files.size(); },
