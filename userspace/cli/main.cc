@@ -191,8 +191,9 @@ CLI::App* add_snapshot(CLI::App& app, TraceOptions& trace, std::string& store) {
       ->type_name("FILE")
       ->check(refuse_empty);
   command
-      ->add_option_function<std::string>("-d,--duration", set_duration,
-                                         "Look for this long (default 3s), or up to 9s at a job that moves; 0 for one look")
+      ->add_option_function<std::string>(
+          "-d,--duration", set_duration,
+          "Look for this long (default 3s), or up to 9s at a job that moves; 0 for one look")
       ->type_name("TIME");
   command->add_flag("--json", trace.json, "Print one JSON report, in place of text");
   command->add_flag("--all", trace.all, "Show every thread and frame");
