@@ -117,9 +117,9 @@ struct SocketState {
   bool connecting = false;
   std::uint64_t unread = 0;  // in bytes; of a listener, the connections that it has not accepted
   std::uint64_t unsent = 0;
-  std::uint64_t traffic = 0;   // the bytes that have passed, both ways
-  std::uint32_t segments = 0;  // that it has sent
-  std::uint32_t retransmits = 0;
+  std::uint64_t traffic = 0;      // the bytes that have passed, both ways
+  std::uint32_t segments = 0;     // that it has sent
+  std::uint32_t retransmits = 0;  // less those that turned out to be needless
   std::optional<Time> last_received;
   std::uint32_t backoff = 0;  // how many times in a row its oldest data has been sent again, with no answer
   std::string interface;      // that has its local address

@@ -160,8 +160,8 @@ std::optional<Usage> UsageCounts::since(const UsageCounts& earlier, Pid pid) con
   for (const auto& [inode, socket] : now.sockets) {
     const SocketState first = entry_or_zero(before.sockets, inode);
     if (socket.segments - first.segments >= fewest_segments)
-      usage.connections.push_back(
-          {socket.local, socket.peer, socket.segments - first.segments, socket.retransmits - first.retransmits});
+      usage.connections.push_back({socket.local, socket.peer, socket.segments - first.segments,
+                                   socket.retransmits - std::min(first.retransmits, socket.retransmits)});
   }
   if (gpus_.contains(pid) && earlier.gpus_.contains(pid)) {
     usage.gpu = gpus_.at(pid);

@@ -79,7 +79,8 @@ bool add_tcp_sockets(std::uint8_t family, SocketTables::Table& table) {
       state.backoff = std::max(info.tcpi_retransmits, info.tcpi_probes);
       state.traffic = info.tcpi_bytes_received + info.tcpi_bytes_acked;
       state.segments = info.tcpi_segs_out;
-      state.retransmits = info.tcpi_total_retrans;
+      // A peer that is only short of CPU answers late, and then says that it had the segment already.
+      state.retransmits = info.tcpi_total_retrans - std::min(info.tcpi_dsack_dups, info.tcpi_total_retrans);
       if (!state.connecting) state.last_received = Clock::now() - std::chrono::milliseconds(info.tcpi_last_data_recv);
     }
     table[found->idiag_inode] = {OpenKind::tcp, std::move(state)};

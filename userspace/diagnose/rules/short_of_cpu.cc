@@ -10,6 +10,8 @@ std::string cpus_in_words(const Usage& usage) {
   return (usage.cpus.size() == 1 ? "CPU " : "CPUs ") + ranges_of(usage.cpus);
 }
 
+bool is_throttled(const Usage& usage) { return usage.quota && usage.quota->throttled > usage.quota->periods / 4; }
+
 Finding on_quota(const Slow& slow, const CpuQuota& quota) {
   Finding finding = finding_on_slow_rank(
       slow, "cpu-throttled",
@@ -48,14 +50,10 @@ std::size_t busy_threads_of(const RankTime& rank) {
   return count;
 }
 
-}  // namespace
-
-Verdict short_of_cpu(const Case& it) {
-  const Slow& slow = slow_of(it);
-  if (slow.main_use() != Use::cpu) return std::nullopt;
+Finding why_it_has_no_cpu(const Slow& slow) {
   const RankTime& rank = slow.rank();
   const Usage& usage = rank.usage();
-  if (usage.quota && usage.quota->throttled > usage.quota->periods / 4) return on_quota(slow, *usage.quota);
+  if (is_throttled(usage)) return on_quota(slow, *usage.quota);
   const auto cpus = static_cast<double>(usage.cpus.size());
   // Neighbours that all the ranks have do not explain why one is late.
   const auto taken = [](const RankTime& each) {
@@ -94,6 +92,22 @@ Verdict short_of_cpu(const Case& it) {
   }
   if (!finding.symptom) finding.blame = Blame::job;
   return finding;
+}
+
+}  // namespace
+
+Verdict short_of_cpu(const Case& it) {
+  const Slow& slow = slow_of(it);
+  const Use use = slow.main_use();
+  const Usage& usage = slow.rank().usage();
+  // The thread that it waits for may be the one that gets no CPU, as when the holder of the GIL is preempted.
+  const bool is_crowded =
+      is_throttled(usage) ||
+      (usage.busy_threads > 2 * usage.cpus.size() &&
+       slow.rank().share_of(usage.all_cpu_ns) > 0.6 * static_cast<double>(std::max<std::size_t>(usage.cpus.size(), 2)));
+  if (use != Use::cpu && !(is_crowded && (use == Use::gil || use == Use::threads))) return std::nullopt;
+  Finding finding = why_it_has_no_cpu(slow);
+  return finding.symptom && use != Use::cpu ? std::nullopt : Verdict(std::move(finding));
 }
 
 }  // namespace tracegpu::rules

@@ -110,9 +110,8 @@ bool loaders_set_the_pace(const JobTime& job) {
 
 std::optional<Straggler> find_straggler(const JobTime& job) {
   if (job.ranks.size() < 2 || loaders_set_the_pace(job)) return std::nullopt;
-  // A bad link also makes the ranks' waits uneven, so it is looked for first.
-  if (const auto found = rank_with_lossy_link(job)) return found;
-  const auto found = rank_that_waits_least(job);
+  if (const auto found = rank_that_waits_least(job)) return found;
+  const auto found = rank_with_lossy_link(job);
   return found ? found : rank_with_slow_gpu(job);
 }
 
