@@ -60,7 +60,9 @@ def injected(cause: str, rank: str) -> Iterator[None]:
             bind(pid, {max(cpus)})
             undo.callback(bind, pid, cpus)
         for _ in range(8 if cause == "neighbour" else 0):
-            hog = undo.enter_context(subprocess.Popen(["taskset", "-c", str(max(cpus)), "sha1sum", "/dev/zero"]))
+            # The kernel may share a CPU among sessions first.
+            command = ["taskset", "-c", str(max(cpus)), "sha1sum", "/dev/zero"]
+            hog = undo.enter_context(subprocess.Popen(command, start_new_session=True))
             undo.callback(hog.kill)
         if cause == "quota":
             is_version_1 = Path("/sys/fs/cgroup/cpu/cpu.cfs_quota_us").exists()
