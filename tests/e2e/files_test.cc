@@ -75,5 +75,12 @@ TEST_F(Files, StrippedCodeBorrowsNoName) {
   EXPECT_TRUE(has_frames(traced.crashed_thread(), {"__libc_start_main"}));
 }
 
+TEST_F(Files, ProgramWithNoBuildIdIsFoundAgainOnceItsProcessHasGone) {
+  ASSERT_EQ(run({"objcopy", "--remove-section", ".note.gnu.build-id", "/bin/sleep", "nap"}).status, 0);
+  const Traced traced = trace({"timeout", "1.5", "./nap", "60"});
+  EXPECT_THAT(values_of(traced.incident().at("threads").at(0).at("frames"), "function"),
+              testing::Contains("__libc_start_main"));
+}
+
 }  // namespace
 }  // namespace tracegpu::test

@@ -57,6 +57,14 @@ TEST(ProbePoints, ResultIsReadAtTheJumpThatTestsIt) {
   }
 }
 
+TEST(ProbePoints, FunctionThatCallsFirstIsProbedAtThatCallAlone) {
+  // sub rsp, 8; call work; test eax, eax; jne done; done: add rsp, 8; ret
+  const auto sites = probe_points_of("48 83 ec 08  e8 00 10 00 00  85 c0  75 00  48 83 c4 08  c3");
+  ASSERT_THAT(sites, ElementsAre(Key(104)));
+  EXPECT_EQ(sites.at(104).depth, 8U);
+  EXPECT_FALSE(sites.at(104).has_ways_out);
+}
+
 TEST(ProbePoints, FailedCheckOfTheCanaryIsNoWayToReturn) {
   // push rbx; call work; sub rdx, fs:0x28; je fine; call __stack_chk_fail; fine: pop rbx; ret
   EXPECT_THAT(probe_points_of("53  e8 00 10 00 00  64 48 2b 14 25 28 00 00 00  74 05  e8 00 20 00 00  5b  c3"),

@@ -5,18 +5,21 @@
 #include <vector>
 
 #include "capture/arch/x86_machine.h"
+#include "capture/proc_files.h"
 
 namespace tracegpu::arch {
 namespace {
 
 constexpr std::size_t most_steps = 4096;
 constexpr std::size_t most_sites_of_a_function = 16;
+constexpr unsigned char plain_call = 0xe8;
 constexpr unsigned if_zero = 4, if_not_zero = 5;
 
 struct Instruction : ZydisDisassembledInstruction {
   bool is(ZydisInstructionCategory category) const { return info.meta.category == category; }
   bool jumps() const { return is(ZYDIS_CATEGORY_UNCOND_BR) || is(ZYDIS_CATEGORY_COND_BR); }
   bool is_direct() const { return operands[0].type == ZYDIS_OPERAND_TYPE_IMMEDIATE; }
+  bool is_plain_call() const { return is(ZYDIS_CATEGORY_CALL) && info.opcode == plain_call && info.length == 5; }
   std::uint64_t next() const { return runtime_address + info.length; }
   std::uint64_t target() const { return next() + operands[0].imm.value.u; }
 
@@ -63,9 +66,11 @@ class ProbeSearch {
     constexpr int longest_prologue = 32;
     SymbolicMachine machine;
     const Instruction* at = decode(function_.address);
-    for (int i = 0; at != nullptr && !at->is_emulated(); i++, at = decode(at->next())) {
-      // A small function may call another before its first jump. That will do where it only matters that it ran.
-      const bool may_call = function_.needed_arguments == 0 && !function_.wants_result;
+    // A small function may call another before its first jump. That will do where it only matters that it ran.
+    // Otherwise the call is the last place at which the arguments are known.
+    const bool may_call = function_.needed_arguments == 0 && !function_.wants_result;
+    for (int i = 0; at != nullptr && !at->is_emulated() && (may_call || !at->is_plain_call());
+         i++, at = decode(at->next())) {
       if (i == longest_prologue || at->jumps() || (at->is(ZYDIS_CATEGORY_CALL) && !may_call) ||
           at->is(ZYDIS_CATEGORY_RET))
         return std::nullopt;
@@ -204,7 +209,9 @@ std::map<std::uint64_t, tg_probe_site> find_probe_points(const ImageReader& read
   ProbeSearch search(read, function);
   const auto entry = search.find_entry();
   if (!entry) return {};
-  const auto ways_out = function.wants_result ? search.find_ways_out() : std::nullopt;
+  // The probe on a call may be left out later, so nothing else may depend on it.
+  const bool is_on_call = read(entry->first, 1) == std::string(1, static_cast<char>(plain_call));
+  const auto ways_out = function.wants_result && !is_on_call ? search.find_ways_out() : std::nullopt;
   ProbeSearch::Sites sites = ways_out.value_or(ProbeSearch::Sites());
   tg_probe_site& first = sites[entry->first];
   first.enters = 1;
@@ -218,6 +225,11 @@ std::map<std::uint64_t, tg_probe_site> find_probe_points(const ImageReader& read
 }
 
 bool may_begin_probed_instruction(unsigned char byte) {
+  static const bool has_no_shadow_stacks = [] {
+    const std::string flags = cpu_field("flags");
+    return !flags.empty() && flags.find("user_shstk") == std::string::npos;
+  }();
+  if (byte == plain_call) return has_no_shadow_stacks;
   return (byte & 0xf8) == 0x50 || (byte & 0xf0) == 0x70 || byte == 0x41 || byte == 0x0f || byte == 0xe9 || byte == 0xeb;
 }
 

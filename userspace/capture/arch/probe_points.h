@@ -3,7 +3,9 @@
 // A return probe replaces the return address, which breaks exceptions, cancellation, fibers and debuggers. A probe on
 // most instructions makes the kernel step through a copy, in a mapping that the process then keeps for life and that
 // CRIU refuses. The kernel emulates only pushes, jumps and calls, and older kernels forget the shadow stack in a call.
-// So every probe is on a push or a jump, and the code around it says where the arguments and the result are there.
+// So a probe is on a push or a jump, and the code around it says where the arguments and the result are there. A
+// function that makes a call before either is probed at that call, but only on a host where no process can have a
+// shadow stack.
 #pragma once
 
 #include <functional>

@@ -76,7 +76,7 @@ void load(const CodeFile& file, Fd reached, Modules::Entry& entry) {
   // Where root is squashed, as on NFS, the user can open what the collector cannot.
   if (held && !reached) reached = open_place(held->get());
   if (held && !reached) entry.why_missing = "it could not be opened: " + reason();
-  if (accept(std::move(reached), held && file.as_mapped && !rewritten)) return;
+  if (accept(std::move(reached), file.as_mapped && !rewritten)) return;
   if (!entry.build_id.empty() && accept(open_regular(file.path), false)) return;
   if (!entry.why_missing.empty()) return;
   if (!held) {
