@@ -1,7 +1,7 @@
 """train.py FAULT: a small DDP job on gloo, whose last rank meets the fault at its tenth step.
 
-The fault is `crash`, `exception`, `hang`, `early-exit` or `none`, with which it trains until it is ended. With
-`-when-told` after it, the fault waits until there is a file named `now`.
+The fault is `crash`, `exception`, `hang` or `early-exit`, or else `slow` or `none`, with which it trains until it is
+ended. With `-when-told` after it, the fault waits until there is a file named `now`.
 """
 
 import ctypes
@@ -35,7 +35,13 @@ def add_to_cache() -> None:
         evict_from_cache()
 
 
+def wait_for_shard() -> None:
+    time.sleep(0.2)
+
+
 def load_batch(fault: str) -> torch.Tensor:
+    if fault == "slow":
+        wait_for_shard()
     if fault == "crash":
         decode_image()
     if fault == "hang":
@@ -51,7 +57,7 @@ def main() -> None:
     is_last = dist.get_rank() == dist.get_world_size() - 1
     fault, waits, _ = sys.argv[1].partition("-when-told")
     for step in itertools.count():
-        is_due = os.path.exists("now") if waits else step == 10
+        is_due = os.path.exists("now") if waits else step >= 10
         model(load_batch(fault if is_last and is_due else "none")).sum().backward()
         if step == 2:
             print("training", flush=True)

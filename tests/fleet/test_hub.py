@@ -108,6 +108,14 @@ class Failures(FleetTest):
         self.assertEqual(self.login.ask("snapshot", "--job", "hangs", uid=USER_UID + 1).returncode, 1)
         self.assertEqual(len(self.lab.rows("jobs", "job=hangs")), 1)
 
+    def test_3_slow_rank_is_found_across_hosts_and_is_no_failure(self):
+        self.lab.train("lags", "slow", self.hosts, 29508)
+        snapshot = self.login.ask("snapshot", "--job", "lags", "-d", "2s")
+        self.assertRegex(
+            snapshot.stdout, r"(?s)rank 2 on node3 holds up ranks 0 and 1.*wait_for_shard", snapshot.stderr
+        )
+        self.assertEqual(self.lab.rows("jobs", "job=lags"), [])
+
     def test_4_rank_that_ended_well_is_found_on_a_host_with_no_incident(self):
         self.lab.train("leaves", "early-exit", self.hosts, 29504)
         self.assertIn("rank 2 on node3 finished", self.assert_verdict("leaves", cause="rank-ended")["summary"])

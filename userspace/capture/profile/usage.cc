@@ -73,12 +73,6 @@ std::vector<CpuQuota> quotas_of(const tg_task& task) {
   return quotas;
 }
 
-bool uses_cuda(const LookTarget& target) {
-  return target.code && std::ranges::any_of(*target.code, [](const auto& range) {
-           return range.second.file && base_name(range.second.file->path).starts_with("libcuda.so");
-         });
-}
-
 // What has no earlier count, or a larger one, has begun since.
 std::uint64_t rise(std::uint64_t before, std::uint64_t now) { return now >= before ? now - before : now; }
 
@@ -91,7 +85,7 @@ typename Map::mapped_type entry_or_zero(const Map& map, const typename Map::key_
 }  // namespace
 
 UsageCounts::UsageCounts(const std::vector<LookTarget>& targets, const JobLook& looks) {
-  if (std::ranges::any_of(targets, uses_cuda)) gpus_ = read_gpu_clocks();
+  if (std::ranges::any_of(targets, &LookTarget::uses_cuda)) gpus_ = read_gpu_clocks();
   time_ = Clock::now();
   for (const LookTarget& target : targets) {
     const tg_task& main = target.tasks.front().task;

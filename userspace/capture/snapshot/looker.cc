@@ -116,6 +116,12 @@ void search_outside(const std::vector<LookTarget>& targets, const std::atomic<Ti
 
 }  // namespace
 
+bool LookTarget::uses_cuda() const {
+  return code && std::ranges::any_of(*code, [](const auto& range) {
+           return range.second.file && base_name(range.second.file->path).starts_with("libcuda.so");
+         });
+}
+
 Reading read_schedule(Pid pid, Tid tid) {
   Reading reading{.time = Clock::now()};
   std::istringstream(read_file(fmt::format("/proc/{}/task/{}/schedstat", pid, tid)).value_or("")) >> reading.cpu_ns >>

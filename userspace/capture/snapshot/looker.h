@@ -21,6 +21,8 @@ struct LookTarget {
   bool lacks_threads = false;     // /proc has some that are not in `tasks`
   std::uint64_t nccl_calls = 0;   // as a `Reading` has them
   RegisterReader refresh_registers;
+
+  bool uses_cuda() const;
 };
 
 // The looks that were taken together.

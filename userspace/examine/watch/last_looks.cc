@@ -12,9 +12,13 @@ namespace {
 // A shorter one would give too few samples to say anything.
 constexpr Duration shortest_sampled_span = std::chrono::seconds(1);
 
-// One that keeps a CPU busy may be getting on though nothing that a look compares has changed.
-bool is_at_work(const Reading& before, const Reading& now) {
-  return has_moved(before, now) || (now.run_state == RunState::runs && now.busy_wait == 0);
+// A thread that keeps a CPU busy may be getting on though nothing that a look compares has changed. With CUDA, the
+// counts of its calls would have.
+bool is_at_work(const LookTarget& target, const JobLook& looks) {
+  const std::vector<Reading>& readings = looks.processes.at(target.pid).threads.front().readings;
+  const Reading& now = readings.back();
+  return readings.size() > 1 && (has_moved(readings.end()[-2], now) ||
+                                 (now.run_state == RunState::runs && now.busy_wait == 0 && !target.uses_cuda()));
 }
 
 }  // namespace
@@ -41,10 +45,9 @@ JobSample LastLooks::take(LookOrder order, int left) {
   const std::vector<LookTarget> targets = order.targets;
   next_ = Clock::now() + span_ / 4;
   JobSample sample = take_look(looker_, std::move(order), latest_ ? &*latest_ : nullptr);
-  moves_ = moves_ || (span_ >= shortest_sampled_span && std::ranges::any_of(sample.job.processes, [](const auto& each) {
-                        const auto& readings = each.second.threads.front().readings;
-                        return readings.size() > 1 && is_at_work(readings.end()[-2], readings.back());
-                      }));
+  moves_ = moves_ ||
+           (reason_ == LookReason::asked && span_ >= shortest_sampled_span &&
+            std::ranges::any_of(targets, [&](const LookTarget& target) { return is_at_work(target, sample.job); }));
   if (moves_ && left == 0) {
     sample.profiles = profiler_.finish(targets, sample.job);
   } else if (moves_) {

@@ -48,8 +48,16 @@ void write_reports(Page& page, const std::vector<Analysis>& analyses, Duration c
                        &each);
   }
   // What the ranks of all the hosts show together is the whole answer for a job that is moving.
-  const bool is_answered =
-      several && by_failure.begin()->first.first == 2 && write_time_shares(page, timelines_of(analyses));
+  const bool has_no_incident = several && by_failure.begin()->first.first == 2;
+  const std::vector<JobTime> times = has_no_incident ? time_of_jobs(timelines_of(analyses)) : std::vector<JobTime>();
+  const bool is_answered = !times.empty() && std::ranges::all_of(analyses, [](const Analysis& each) {
+    return saw_whole_job(*each.timeline);
+  });
+  if (is_answered) {
+    page.gap();
+    page.line("No hang was found.");
+    write_time_shares(page, times);
+  }
   IncidentWriter writer;
   std::size_t shown = 0;
   for (const auto& [order, analysis] : by_failure) {

@@ -135,10 +135,11 @@ void write_living_threads(Page& page, const Timeline& timeline, const std::vecto
     page.line(fmt::format("... and {} more still running", living - most), Style::quiet);
 }
 
-bool saw_whole_job(const Timeline& timeline, const WaitGraph& graph) {
+bool saw_whole_job(const Timeline& timeline) {
+  const std::optional<WaitGraph> graph = graph_of_last_look(timeline);
   const auto hides_processes = [](const auto& loss) { return loss.first.ends_with("-processes") && loss.second > 0; };
-  return std::ranges::none_of(timeline.losses(), hides_processes) &&
-         std::ranges::all_of(graph.waiters, [](const Waiter& waiter) { return waiter.look->gap.empty(); });
+  return graph && std::ranges::none_of(timeline.losses(), hides_processes) &&
+         std::ranges::all_of(graph->waiters, [](const Waiter& waiter) { return waiter.look->gap.empty(); });
 }
 
 void write_no_incident(Page& page, const Timeline& timeline) {
@@ -151,12 +152,12 @@ void write_no_incident(Page& page, const Timeline& timeline) {
     const std::string span = format_duration(look->time - look->still_since);
     if (look->time == look->still_since) {
       page.line(fmt::format("One look at {}, which cannot show whether it hangs.", target));
-    } else if (saw_whole_job(timeline, *graph)) {
+    } else if (saw_whole_job(timeline)) {
       const bool was_sampled =
           std::ranges::any_of(timeline.processes(), [](const auto& each) { return Slow::may_be_in(each.second); });
       page.line(
           fmt::format("No hang was found in {} of {}{}.", span, target, was_sampled ? "" : ": it is moving, or idle"));
-      write_time_shares(page, std::array{&timeline});
+      write_time_shares(page, time_of_jobs(std::array{&timeline}));
     } else {
       page.line(fmt::format("Part of {} could not be seen, so {} of it cannot show whether it hangs.", target, span));
     }

@@ -15,6 +15,8 @@ void write_incident(Page& page, const IncidentView& view);
 void write_later_consequences(Page& page, const Incident& incident, std::size_t known);
 // What each thread that outlived the trace was doing, unless one of the incidents is a hang that shows just that.
 void write_living_threads(Page& page, const Timeline& timeline, const std::vector<Incident>& incidents);
+// Whether its last look found all of its processes and threads.
+bool saw_whole_job(const Timeline& timeline);
 void write_no_incident(Page& page, const Timeline& timeline);
 // What was lost, and what this kernel could not show of these incidents. With `all`, whatever it cannot show.
 std::vector<std::string> limits_of(const Timeline& timeline, const std::vector<Incident>& incidents, bool all);

@@ -51,14 +51,12 @@ void write_slow_rank(Page& page, const IncidentView& view) {
   write_table(page, *slow.job, &slow.rank());
 }
 
-bool write_time_shares(Page& page, std::span<const Timeline* const> hosts) {
-  const std::vector<JobTime> jobs = time_of_jobs(hosts);
+void write_time_shares(Page& page, const std::vector<JobTime>& jobs) {
   for (const JobTime& job : jobs) {
     page.paragraph("", fmt::format("{}", fmt::join(sentences_on_balanced(job), " ")));
     write_table(page, job, nullptr);
     page.gap();
   }
-  return !jobs.empty();
 }
 
 }  // namespace tracegpu

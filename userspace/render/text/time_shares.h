@@ -8,7 +8,7 @@ namespace tracegpu {
 
 // The slow rank beside the others.
 void write_slow_rank(Page& page, const IncidentView& view);
-// Of jobs that have no incident. False if nothing was sampled.
-bool write_time_shares(Page& page, std::span<const Timeline* const> hosts);
+// Of jobs that have no incident.
+void write_time_shares(Page& page, const std::vector<JobTime>& jobs);
 
 }  // namespace tracegpu
