@@ -118,7 +118,7 @@ void search_outside(const std::vector<LookTarget>& targets, const std::atomic<Ti
 
 bool LookTarget::uses_cuda() const {
   return code && std::ranges::any_of(*code, [](const auto& range) {
-           return range.second.file && base_name(range.second.file->path).starts_with("libcuda.so");
+           return range.second.file && module_is(Role::gpu_driver, base_name(range.second.file->path));
          });
 }
 
