@@ -6,7 +6,7 @@ endfunction()
 target_link_libraries(e2e PRIVATE probes)
 target_compile_definitions(e2e PRIVATE NVIDIA_DIR="${TRACE_GPU_TEST_CUDA}")
 headers_of(13 headers)
-if(NOT EXISTS ${headers}/cupti.h OR NOT TARGET trace-gpu-cupti)
+if(NOT EXISTS ${headers}/cupti.h OR NOT EXISTS ${TRACE_GPU_TEST_CUDA}/tools/ready OR NOT TARGET trace-gpu-cupti)
   message(STATUS "The CUDA tests need NVIDIA's headers: run scripts/install-cuda, and configure again.")
   return()
 endif()
@@ -22,6 +22,24 @@ foreach(version 12 13)
   target_include_directories(layouts_${version} SYSTEM PRIVATE ${own_headers})
   add_dependencies(e2e layouts_${version})
 endforeach()
+
+# The cubins of the GPU core dumps, and the dump that the driver's double writes.
+set(dumps ${CMAKE_CURRENT_BINARY_DIR}/dumps)
+file(MAKE_DIRECTORY ${dumps})
+function(add_cubin name)
+  add_custom_command(OUTPUT ${dumps}/${name}.cubin DEPENDS dumps/kernels.cu WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/dumps
+    COMMAND ${TRACE_GPU_TEST_CUDA}/tools/bin/nvcc -cubin -I ${headers} ${ARGN} kernels.cu -o ${dumps}/${name}.cubin)
+endfunction()
+add_cubin(lines -arch=sm_90 -lineinfo)
+add_cubin(debug -arch=sm_90 -G)
+add_cubin(bare -arch=sm_90)
+add_cubin(blackwell -arch=sm_100 -lineinfo)
+add_custom_command(OUTPUT ${dumps}/bad_store.nvcudmp DEPENDS ${dumps}/lines.cubin dumps/make_dump.py
+  COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/dumps/make_dump.py ${dumps}/lines.cubin
+          ${dumps}/bad_store.nvcudmp --line storing)
+add_custom_target(gpu_dumps DEPENDS ${dumps}/bad_store.nvcudmp ${dumps}/debug.cubin ${dumps}/bare.cubin ${dumps}/blackwell.cubin)
+add_dependencies(e2e gpu_dumps)
+set_source_files_properties(driver_double.cc PROPERTIES COMPILE_DEFINITIONS DUMP_PATH="${dumps}/bad_store.nvcudmp")
 
 include_directories(SYSTEM ${headers})
 add_compile_options(-O1 -g -fno-optimize-sibling-calls)

@@ -1,4 +1,5 @@
-// cuda_waits endless|busy: waits for a kernel that never ends, or for one long kernel after another. It ends by itself.
+// cuda_waits endless|busy|faulting: waits for a kernel that never ends, for one long kernel after another, or for a
+// long one and then one that faults. It ends by itself.
 #include <unistd.h>
 
 #include <chrono>
@@ -35,6 +36,11 @@ int main(int argc, char** argv) {
     return 1;
   }
   CUfunction kernel = load_kernel("slow_matmul", running_for("1000000000"));
+  if (argv[1] == std::string("faulting")) {
+    wait_for_kernel(kernel, stream);
+    wait_for_kernel(load_kernel("bad_store", ".reg .b64 %a;\nmov.u64 %a, 16;\nst.global.u64 [%a], %a;"), stream);
+    return 2;
+  }
   const auto end = std::chrono::steady_clock::now() + std::chrono::seconds(seconds_to_live);
   // The default agent counts no launches, so it is a loop's own variables that show it moving.
   volatile long step = 0;

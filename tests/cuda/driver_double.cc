@@ -9,12 +9,16 @@
 // *abort* stands for the flag with which NCCL ends its own kernels.
 //
 // Like a driver since CUDA 12.9, it passes each failure to a log. With OLD_DRIVER defined, it does not.
+//
+// If the environment asks for core dumps, it writes one at an error 700, and then aborts unless it has been told not
+// to. The dump is a copy of the file that DRIVER_DOUBLE_DUMP names, or else of one that shows a fault in bad_store.
 #include <dlfcn.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include <atomic>
 #include <chrono>
+#include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <mutex>
@@ -126,6 +130,11 @@ auto anywhere(Work work) {
   };
 }
 
+template <class Body>
+auto if_it_fits(std::size_t size, Body body) {
+  return [=] { return size > std::size_t{1} << 34 ? CUDA_ERROR_OUT_OF_MEMORY : body(); };
+}
+
 bool is_default(CUstream stream) { return stream <= CU_STREAM_PER_THREAD; }
 
 // Reads through the stream's context, as the real driver does.
@@ -133,6 +142,24 @@ __attribute__((noinline)) CUcontext context_of(CUstream stream) {
   if (is_default(stream)) return current();
   static_cast<void>(*static_cast<volatile int*>(&stream->context->device));
   return stream->context;
+}
+
+void dump_core() {
+  const char* wanted = getenv("CUDA_ENABLE_COREDUMP_ON_EXCEPTION");
+  if (wanted == nullptr || strcmp(wanted, "1") != 0) return;
+  char name[64];
+  static_cast<void>(snprintf(name, sizeof(name), "core_%ld_host_%d.nvcudmp", time(nullptr), getpid()));
+  const char *model = getenv("DRIVER_DOUBLE_DUMP"), *path = getenv("CUDA_COREDUMP_FILE");
+  FILE *from = fopen(model != nullptr ? model : DUMP_PATH, "r"), *to = fopen(path != nullptr ? path : name, "w");
+  if (from == nullptr || to == nullptr) abort();
+  for (int byte = 0; (byte = getc(from)) != EOF;) static_cast<void>(putc(byte, to));
+  if (fclose(from) != 0 || fclose(to) != 0) abort();
+#ifndef OLD_DRIVER
+  const char* flags = getenv("CUDA_COREDUMP_GENERATION_FLAGS");
+  if (flags == nullptr || strstr(flags, "skip_global_memory") == nullptr) puts("the dump would hold the GPU's memory");
+  if (flags != nullptr && strstr(flags, "skip_abort") != nullptr) return;
+#endif
+  abort();
 }
 
 CUresult wait_for(CUcontext context) {
@@ -143,6 +170,7 @@ CUresult wait_for(CUcontext context) {
   while (std::chrono::steady_clock::now() < end || context->spinning) {
     if (yields) sched_yield();
   }
+  if (context->pending == CUDA_ERROR_ILLEGAL_ADDRESS && context->sticky == CUDA_SUCCESS) dump_core();
   return context->sticky = context->pending;
 }
 
@@ -362,7 +390,7 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction kernel, void*
 }
 
 CUresult cuMemAlloc_v2(CUdeviceptr* out, size_t size) {
-  CALL(cuMemAlloc_v2, (out, size), in_context([=] { *out = device_memory(size); }));
+  CALL(cuMemAlloc_v2, (out, size), if_it_fits(size, in_context([=] { *out = device_memory(size); })));
 }
 
 CUresult cuMemFree_v2(CUdeviceptr address) {
@@ -370,10 +398,10 @@ CUresult cuMemFree_v2(CUdeviceptr address) {
 }
 
 CUresult cuMemHostAlloc(void** out, size_t size, unsigned flags) {
-  CALL(cuMemHostAlloc, (out, size, flags), in_context([=] {
-         *out = next_host_memory;
-         next_host_memory += size;
-       }));
+  CALL(cuMemHostAlloc, (out, size, flags), if_it_fits(size, in_context([=] {
+                                                        *out = next_host_memory;
+                                                        next_host_memory += size;
+                                                      })));
 }
 
 CUresult cuMemcpyHtoDAsync_v2(CUdeviceptr to, const void* from, size_t size, CUstream stream) {

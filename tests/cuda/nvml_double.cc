@@ -1,5 +1,8 @@
 // A double of NVML, with the calls and the layouts that nvml.h gives. NVML_DOUBLE has "PID MHZ REASONS" for each GPU.
+// NVML_DOUBLE_USERS names a file in its place, with "GPU PID GIBIBYTES" for each user of two GPUs of 80 GiB.
+#include <algorithm>
 #include <cstdlib>
+#include <fstream>
 #include <sstream>
 #include <vector>
 
@@ -7,14 +10,18 @@ namespace {
 
 constexpr int uninitialized = 1, invalid_argument = 2, insufficient_size = 7;
 
-struct Gpu {
-  unsigned pid = 0, mhz = 0;
-  unsigned long long reasons = 0;
-};
 struct ProcessInfo {
   unsigned pid;
   unsigned long long memory;
   unsigned gpu_instance, compute_instance;
+};
+struct Gpu {
+  unsigned mhz = 0;
+  unsigned long long reasons = 0;
+  std::vector<ProcessInfo> users;
+};
+struct Memory {
+  unsigned long long total, free, used;
 };
 struct PciInfo {
   char legacy_name[16];
@@ -35,8 +42,16 @@ int give_clock(int type, unsigned mhz, unsigned* out) {
 extern "C" {
 
 int nvmlInit_v2() {
+  unsigned pid = 0;
+  if (const char* path = getenv("NVML_DOUBLE_USERS")) {
+    gpus.resize(2);
+    std::ifstream rows(path);
+    for (unsigned long long gpu = 0, size = 0; rows >> gpu >> pid >> size;)
+      gpus.at(gpu).users.push_back({pid, size << 30, ~0U, ~0U});
+    return 0;
+  }
   std::istringstream words(getenv("NVML_DOUBLE"));
-  for (Gpu gpu; words >> gpu.pid >> gpu.mhz >> gpu.reasons;) gpus.push_back(gpu);
+  for (Gpu gpu; words >> pid >> gpu.mhz >> gpu.reasons; gpus.push_back(gpu)) gpu.users = {{pid, 1ULL << 30, ~0U, ~0U}};
   return 0;
 }
 
@@ -61,6 +76,13 @@ int nvmlDeviceGetPciInfo_v3(Gpu* gpu, PciInfo* pci) {
   return 0;
 }
 
+int nvmlDeviceGetMemoryInfo(Gpu* gpu, Memory* memory) {
+  *memory = {80ULL << 30, 80ULL << 30, 0};
+  for (const ProcessInfo& user : gpu->users) memory->used += user.memory;
+  memory->free -= memory->used;
+  return 0;
+}
+
 int nvmlDeviceGetClockInfo(Gpu* gpu, int type, unsigned* mhz) { return give_clock(type, gpu->mhz, mhz); }
 int nvmlDeviceGetMaxClockInfo(Gpu* /*gpu*/, int type, unsigned* mhz) { return give_clock(type, 1980, mhz); }
 
@@ -70,9 +92,9 @@ int nvmlDeviceGetCurrentClocksThrottleReasons(Gpu* gpu, unsigned long long* reas
 }
 
 int nvmlDeviceGetComputeRunningProcesses_v3(Gpu* gpu, unsigned* count, ProcessInfo* processes) {
-  const bool fits = *count >= 1;
-  *count = 1;
-  if (fits) *processes = {gpu->pid, 1ULL << 30, ~0U, ~0U};
+  const bool fits = *count >= gpu->users.size();
+  *count = gpu->users.size();
+  if (fits) std::ranges::copy(gpu->users, processes);
   return fits ? 0 : insufficient_size;
 }
 }

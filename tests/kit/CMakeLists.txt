@@ -10,7 +10,7 @@ target_link_options(read-rings PRIVATE LINKER:--gc-sections)
 
 set(native_jobs cuda_scenarios cuda_causes cuda_call_cost cuda_waits)
 add_custom_target(gpu-kit-programs)
-add_dependencies(gpu-kit-programs trace-gpu trace-gpu-cupti portable-launcher read-rings ${native_jobs})
+add_dependencies(gpu-kit-programs trace-gpu trace-gpu-cupti portable-launcher read-rings gpu_dumps ${native_jobs})
 
 set(kit COMPONENT kit EXCLUDE_FROM_ALL)
 install(PROGRAMS $<TARGET_FILE:read-rings> $<TARGET_FILE:trace-gpu-cupti> DESTINATION lib/trace-gpu ${kit})

@@ -94,6 +94,25 @@ TEST(KnownFailures, BuiltInRowsNameRealMessages) {
   for (auto [failure, expected] : cases) EXPECT_THAT(failure.diagnosed().ids, ElementsAre(expected));
 }
 
+TEST(KnownFailures, EachLibrarysWordsForAFullGpuAreOneFinding) {
+  for (const char* words :
+       {"CUDA out of memory. Tried to allocate 20.00 GiB.",
+        "RESOURCE_EXHAUSTED: Out of memory while trying to allocate 8.00GiB.",
+        "OOM when allocating tensor with shape[32,64] and type float on /job:localhost/replica:0/task:0/device:GPU:0 "
+        "by allocator GPU_0_bfc",
+        "Out of memory allocating 4,000,000 bytes (allocated so far: 512 bytes).", "Triton Error [CUDA]: out of memory",
+        "CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`",
+        "ncclUnhandledCudaError: Call to CUDA function failed.\nLast error:\nCuda failure 2 'out of memory'",
+        "ncclUnhandledCudaError: Call to CUDA function failed.\nLast error:\nFailed to CUDA calloc 536870912 bytes"})
+    EXPECT_THAT(throwing("Error", words).diagnosed().ids, ElementsAre(testing::StartsWith("gpu-out-of-memory ")))
+        << words;
+  // These are about the host's memory.
+  for (const char* words : {"RESOURCE_EXHAUSTED: Out of memory allocating 4000000 bytes.",
+                            "OOM when allocating tensor with shape[32,64] and type float on "
+                            "/job:localhost/replica:0/task:0/device:CPU:0 by allocator gpu_host_bfc"})
+    EXPECT_THAT(throwing("Error", words).diagnosed().ids, testing::Each(testing::Not(HasSubstr("gpu")))) << words;
+}
+
 TEST(KnownFailures, TextThatMayBeOldIsOnlyALeadUnlessTheFramesAgree) {
   Abort stale{{.printed = "license server is unreachable"}, {"give_up"}};
   stale.site = "[[failure]]\nid = 'license'\ntext = 'license server'\ncause = 'no license'\nfix = 'wait'\n";

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <cstring>
 
 #include "base/bytes.h"
 #include "base/text.h"
@@ -49,6 +50,12 @@ ElfHead read_elf_head(int fd) {
   std::array<char, 4096> bytes;
   const ssize_t size = pread(fd, bytes.data(), bytes.size(), 0);
   return size > 0 ? parse_elf_head({bytes.data(), static_cast<std::size_t>(size)}) : ElfHead{};
+}
+
+bool is_gpu_dump(int fd) {
+  Elf64_Ehdr header{};
+  return pread(fd, &header, sizeof(header), 0) > 0 && std::memcmp(header.e_ident, ELFMAG, SELFMAG) == 0 &&
+         header.e_type == ET_CORE && header.e_machine == EM_CUDA;
 }
 
 }  // namespace tracegpu

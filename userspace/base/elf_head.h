@@ -15,4 +15,7 @@ struct ElfHead {
 ElfHead parse_elf_head(std::string_view bytes);
 ElfHead read_elf_head(int fd);
 
+// Whether the file starts as the core dumps of NVIDIA's driver do.
+bool is_gpu_dump(int fd);
+
 }  // namespace tracegpu

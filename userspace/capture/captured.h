@@ -44,4 +44,10 @@ inline Range range_let_go(const Event& event) {
   return ends ? Range{Address{}, Address{~std::uint64_t{}}} : Range{};
 }
 
+// Whether it is time to read what may explain a failure, while its process can still be reached.
+inline bool shows_a_failure(const Event& event) {
+  if (const auto* seen = std::get_if<ExceptionSeen>(&event.what)) return seen->occasion != Occasion::handled;
+  return std::holds_alternative<Limits>(event.what);  // which are read as a process dies
+}
+
 }  // namespace tracegpu

@@ -18,6 +18,8 @@
 #include "base/text.h"
 #include "capture/code/jit_finder.h"
 #include "capture/cuda/capture.h"
+#include "capture/cuda/dump_finder.h"
+#include "capture/cuda/memory_watch.h"
 #include "capture/descriptors/pairing.h"
 #include "capture/kernel/decoder.h"
 #include "capture/kernel/kernel_programs.h"
@@ -90,7 +92,8 @@ class Collector::Sources final : public DecoderListener {
                    options.shares_rings, options.looks_once},
                   [this](std::string_view record) { decoder_.decode(record); }),
         wakeups_(epoll_create1(EPOLL_CLOEXEC)),
-        cuda_(options.cuda, programs_, features_, inspector_, uprobes_, wakeups_.get(), pending_) {
+        cuda_(options.cuda, programs_, features_, inspector_, uprobes_, wakeups_.get(), pending_),
+        gpu_memory_(code_, !options.shares_rings && geteuid() == 0) {
     if (features_.has(Feature::mapping_records) && programs_.has_hooks()) mappings_.emplace();
     ask_for_short_slices();
     header_ = describe_host(features_, programs_);
@@ -362,6 +365,8 @@ class Collector::Sources final : public DecoderListener {
     if (auto* signal = std::get_if<Signal>(&event.what)) add_senders_command(event.pid, *signal);
     if (auto* call = std::get_if<OutsideCall>(&event.what)) port_holders_.observe(event.pid, *call);
     if (auto fabric = fabric_.observe(event)) events.push_back(std::move(*fabric));
+    if (auto census = gpu_memory_.observe(event)) events.push_back(std::move(*census));
+    if (auto dump = gpu_dumps_.observe(event)) events.push_back(std::move(*dump));
     jit_.observe(captured);
     if (const auto code = captured.unread_texts.empty() ? nullptr : code_.code_of(event.pid))
       add_unread_constants(std::get<AbortTexts>(event.what), captured.unread_texts, *code, inspector_);
@@ -420,6 +425,8 @@ class Collector::Sources final : public DecoderListener {
   std::optional<MappingFeed> mappings_;
   Fd wakeups_;
   CudaCapture cuda_;
+  GpuMemoryWatch gpu_memory_;  // what the agent records goes to the job's user, so only a trace by root names others
+  GpuDumpFinder gpu_dumps_{code_, inspector_};
   Header header_;
   std::vector<std::pair<Time, tg_task>> entered_;
   std::map<std::string, std::uint64_t> losses_;

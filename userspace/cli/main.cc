@@ -16,6 +16,7 @@
 #include "cli/store_arguments.h"
 #include "examine/commands.h"
 #include "examine/console.h"
+#include "examine/files/gpu_dumps.h"
 #include "examine/own_process.h"
 #include "examine/watch/last_looks.h"
 #include "stacks/sandbox.h"
@@ -254,6 +255,8 @@ void add_trace_options(CLI::App& app, TraceOptions& trace) {
   add_on_incident(app, trace.on_incident);
   add_hang_after(app, trace.hang_after);
   add_cuda(app, trace.capture.cuda.mode);
+  app.add_flag("--gpu-dumps", trace.gpu_dumps,
+               "Name the kernel that faults, from a light GPU core dump; only with a command");
   add_last_words_switch(app, trace.capture.last_words);
   add_size(app, "--window", trace.window_size, "Memory for recent events");
   add_size(app, "--ring-size", trace.capture.event_ring_size, "Kernel buffer for routine events");
@@ -283,7 +286,8 @@ int run(std::vector<std::string> arguments) {
   app.require_subcommand(0, 1);
 
   CLI::App* report_command = app.add_subcommand("report", "Print the report of a recording");
-  report_command->add_option("FILE", report.files, recordings_help)->type_name("");
+  report_command->add_option("FILE", report.files, std::string(recordings_help) + ". A GPU core dump may be among them")
+      ->type_name("");
   add_query(*report_command, list.query);
   report_command->add_flag("--json", report.json, "Print one JSON object");
   report_command->add_flag("--all", report.all, "Show every thread, frame and register");
@@ -340,6 +344,8 @@ int run(std::vector<std::string> arguments) {
     report.all = report.all || trace.all;
     if (report.json && !report.html.empty()) misused("choose one of --json and --html");
     use_site_knowledge(read_site_knowledge(known_failures));
+    std::ranges::copy_if(report.files, std::back_inserter(report.gpu_dumps), names_gpu_dump);
+    std::erase_if(report.files, names_gpu_dump);
     const auto whole_job = report.files.empty() ? failure_from_hub(list.query) : std::nullopt;
     report.files = whole_job ? std::vector{whole_job->path()} : find_recordings(report.files, list.query);
     return run_report(report);
@@ -372,6 +378,8 @@ int run(std::vector<std::string> arguments) {
   }
   if (launches && trace.fails_on_incident)
     misused("--fail-on-incident is not for a launched job, whose own status is passed on");
+  if (trace.gpu_dumps && !launches)
+    misused("--gpu-dumps is for a job that trace-gpu launches, since the driver reads its settings as it starts");
   if (launches && trace.command.empty()) misused("no command follows --");
   const int targets = static_cast<int>(launches) + static_cast<int>(!trace.pids.empty()) +
                       static_cast<int>(!trace.capture.cgroup.empty());

@@ -82,10 +82,15 @@ std::vector<Finding> findings_for(const Case& it) {
 void diagnose(const Timeline& timeline, Incident& incident) {
   const Case it(timeline, incident);
   incident.findings = findings_for(it);
-  if (!incident.findings.empty() && incident.is<Crash>() && !it.ended_from_outside())
+  if (!incident.findings.empty() && incident.is<Crash>() && !it.ended_from_outside() &&
+      (it.gpu_stack == nullptr || !it.gpu_stack->gpu))
     say_where(it, incident.findings[0]);
   incident.circumstances = circumstances_of(it);
   std::ranges::move(outside_circumstances(it), std::back_inserter(incident.circumstances));
+  if (it.gpu_stack != nullptr && !it.gpu_stack->gpu) {
+    incident.circumstances.push_back(fmt::format("The GPU core dump {} names no kernel, because {}.",
+                                                 it.process.cuda.dump->path, it.gpu_stack->cut));
+  }
   // What ran the failing code, or went wrong just before, may be the reason, and a log shows only the best finding.
   Finding* best = incident.findings.empty() ? nullptr : incident.findings.data();
   if (best != nullptr && (best->symptom || best->confidence != Confidence::observed || !incident.is<Crash>()))

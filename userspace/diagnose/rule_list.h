@@ -37,9 +37,11 @@
   RULE(cuda_after_fork, job, Crash, Kill, CudaError)                          \
   RULE(device_pointer_on_host, job, Crash)                                    \
   RULE(cuda_stale_handle, job, Crash, DescriptorsLost, CudaError)             \
+  RULE(gpu_kernel_fault, unknown, Crash, CudaError, Exception, FailedExit)    \
   RULE(gpu_xid, unknown, Crash, Kill, CudaError, Exception, FailedExit, Hang) \
   RULE(cuda_sticky_error, unknown, Crash, CudaError)                          \
   RULE(rank_left_early, job, Crash, Exception, FailedExit)                    \
+  RULE(gpu_out_of_memory, limit, Crash, Exception, FailedExit)                \
   RULE(limit_reached, limit, Crash, Exception, FailedExit)                    \
   RULE(file_moved, job, Crash, Exception, FailedExit)                         \
   RULE(file_raced, job, Crash, Exception, FailedExit)                         \

@@ -43,6 +43,9 @@ std::string signature_of(const Case& it) {
   // Where a process stands when it is killed is luck too.
   if (!it.ended_from_outside() && !it.threads.empty() && it.threads[0].stack != nullptr)
     names = names_on(*it.threads[0].stack);
+  // So is where the host learns that a kernel has faulted.
+  if (it.gpu_stack != nullptr && it.gpu_stack->gpu && !it.gpu_stack->gpu->kernel.empty())
+    names = {it.gpu_stack->gpu->kernel};
   if (names.empty()) names.emplace_back(base_name(it.process.program.path));
   if (it.ended_from_outside())
     names.push_back(it.process.oom_kill ? "oom" : incident.sender() != nullptr ? incident.sender()->name : "");

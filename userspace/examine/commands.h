@@ -28,6 +28,7 @@ struct TraceOptions {
   CommandOptions on_incident;
   std::string json_output;
   bool fails_on_incident = false;
+  bool gpu_dumps = false;
   bool verbose = false;
   bool quiet = false;
   bool json = false;
@@ -39,6 +40,7 @@ std::string describe_target(const TraceOptions& options);
 
 struct ReportOptions {
   std::vector<std::string> files;
+  std::vector<std::string> gpu_dumps;
   bool json = false;
   bool all = false;
   std::string html;

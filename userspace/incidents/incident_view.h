@@ -16,7 +16,8 @@ struct IncidentView {
         python(view_python(process, threads)),
         site(incident.address() ? facts_about(incident, *incident.address()) : AddressFacts{}),
         handler(handler_of(timeline, incident)),
-        last_words(last_words_of(incident, crashed_stack())) {}
+        last_words(last_words_of(incident, crashed_stack())),
+        gpu_stack(gpu_stack_of(timeline, incident)) {}
 
   // Null if no thread crashed, or its stack is not known.
   const Stack* crashed_stack() const { return !threads.empty() && threads[0].crashed ? threads[0].stack : nullptr; }
@@ -30,6 +31,7 @@ struct IncidentView {
   const AddressFacts site;     // of the fault's address
   const Frame* const handler;  // that the fault ran, or null
   const std::optional<LastWords> last_words;
+  const Stack* const gpu_stack;  // from the GPU core dump that came before it, or null
 };
 
 }  // namespace tracegpu

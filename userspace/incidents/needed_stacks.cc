@@ -28,6 +28,7 @@ class StackList {
   void add(const Process& process, Time time) {
     for (const Thread* thread : process.threads_at(time)) add(*thread, time);
     if (process.descriptor_loss && process.descriptor_loss->snapshot) add(process.descriptor_loss->snapshot->stack);
+    if (process.cuda.dump) add(process.cuda.dump->stack);
     if (!process.fork) return;
     add(process.fork->stack);
     for (const ThreadLeftBehind& left : process.fork->left_behind) add(left.origin.stack);

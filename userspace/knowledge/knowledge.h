@@ -33,7 +33,7 @@ struct RankVariables {
   std::vector<std::string> job_id;  // whether or not this row gives the rank
 };
 
-enum class Resource { memory, threads, mappings, other };
+enum class Resource { memory, gpu_memory, threads, mappings, other };
 
 struct KnownFailure {
   std::string id;

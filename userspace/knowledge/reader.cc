@@ -224,7 +224,9 @@ class TableReader {
     } else if (key == "action") {
       row.action = choice_of(key, node, choices_from<Action>(action_names));
     } else if (key == "short_of") {
-      row.short_of = choice_of<Resource>(key, node, {{"memory", Resource::memory}, {"threads", Resource::threads}});
+      row.short_of = choice_of<Resource>(
+          key, node,
+          {{"memory", Resource::memory}, {"gpu-memory", Resource::gpu_memory}, {"threads", Resource::threads}});
     } else if (key == "symptom") {
       if (!node.is_boolean()) refuse(node.source(), "symptom: expected true or false, with no quotes");
       row.symptom = node.value_or(false);

@@ -33,7 +33,7 @@ enum class Described { frame, program, message, operation, library, thread, kern
   ROLE(message, killed_process) ROLE(message, failed_process) ROLE(message, lost_peer) ROLE(message, lost_connection) \
   ROLE(message, end_of_input) ROLE(message, peer_timeout) ROLE(message, timeout) ROLE(message, trouble) \
   ROLE(message, signal_word) ROLE(message, format) ROLE(message, heap_damage) \
-  ROLE(message, outside_error) ROLE(message, bad_data) ROLE(message, program_error) ROLE(message, fabric_error) \
+  ROLE(message, outside_error) ROLE(message, bad_data) ROLE(message, program_error) ROLE(message, fabric_error) ROLE(message, gpu_error) \
   ROLE(filesystem, shared) ROLE(counter, link_fault) ROLE(counter, no_answer) \
   ROLE(operation, sends_or_receives) ROLE(operation, hands_out) ROLE(operation, tears_down) \
   ROLE(library, one_copy) \

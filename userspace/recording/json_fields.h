@@ -155,6 +155,10 @@ T restore(Parsed json) {
     T items;
     for (const Parsed item : simdjson::dom::array(json)) items.push_back(restore<typename T::value_type>(item));
     return items;
+  } else if constexpr (std::is_same_v<T, GpuCoordinates>) {
+    const simdjson::dom::array items(json);
+    return {restore<std::uint32_t>(items.at(0)), restore<std::uint32_t>(items.at(1)),
+            restore<std::uint32_t>(items.at(2))};
   } else if constexpr (std::is_same_v<T, std::string>) {
     return T(std::string_view(json));
   } else if constexpr (std::is_same_v<T, bool>) {

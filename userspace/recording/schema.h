@@ -69,6 +69,8 @@ TG_EVENT(RankSet, "rank");
 TG_EVENT(OutsideCall, "call");
 TG_EVENT(FabricState, "fabric");
 TG_EVENT(Profiled, "profile");
+TG_EVENT(GpuDump, "gpu-dump");
+TG_EVENT(GpuCensus, "gpu-memory");
 
 template <class... What>
 constexpr std::array<std::string_view, sizeof...(What)> names_of(const std::variant<What...>* /*events*/) {

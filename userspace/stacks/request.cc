@@ -19,7 +19,9 @@ void members(auto& io, std::same_as<RawPythonFrame> auto& it) {
 void members(auto& io, std::same_as<RawPythonStack> auto& it) {
   io(it.minor, it.state, it.c_frame, it.previous_c_frame, it.why_short, it.frames);
 }
-void members(auto& io, std::same_as<RawStack> auto& it) { io(it.registers, it.memory, it.why_short, it.python); }
+void members(auto& io, std::same_as<RawStack> auto& it) {
+  io(it.registers, it.memory, it.why_short, it.python, it.is_gpu_dump);
+}
 void members(auto& io, std::same_as<CodeFile> auto& it) {
   io(it.path, it.build_id, it.device, it.identity.first, it.identity.second, it.stamp, it.as_mapped, it.mapped_ns,
      it.why_missing);

@@ -341,6 +341,17 @@ void EventApplier::operator()(const CudaRecorder& recorder) { process().cuda.rec
 void EventApplier::operator()(const CudaCall& call) { apply_cuda(process(), call); }
 void EventApplier::operator()(const CudaThreadSeen& seen) { apply_cuda(process(), event_.tid, event_.time, seen); }
 void EventApplier::operator()(const CudaBacklog& backlog) { apply_cuda(process(), backlog); }
+void EventApplier::operator()(const GpuCensus& census) { process().cuda.census = census; }
+
+// One that was given beside a recording comes after its process's exit, and takes the place of one that was not read.
+void EventApplier::operator()(const GpuDump& dump) {
+  const Process* owner = timeline_.process(event_.pid, event_.time);
+  if (owner == nullptr) return;
+  std::optional<GpuDump>& kept = timeline_.processes_.at(owner->key).cuda.dump;
+  const Stack* read = kept ? timeline_.stack(kept->stack) : nullptr;
+  if (!kept || (read != nullptr && !read->gpu)) kept = dump;
+}
+
 void EventApplier::operator()(const NcclRecorder& recorder) { process().cuda.nccl.recorder = recorder; }
 void EventApplier::operator()(const NcclCommunicator& communicator) { apply_nccl(process().cuda.nccl, communicator); }
 void EventApplier::operator()(const GpuXid& xid) { apply_xid(timeline_.xids_, xid); }

@@ -47,6 +47,8 @@ class EventApplier {
   void operator()(const CudaCall& call);
   void operator()(const CudaThreadSeen& seen);
   void operator()(const CudaBacklog& backlog);
+  void operator()(const GpuCensus& census);
+  void operator()(const GpuDump& dump);
   void operator()(const NcclRecorder& recorder);
   void operator()(const NcclCommunicator& communicator);
   void operator()(const GpuXid& xid);

@@ -135,7 +135,7 @@ struct Event {
                    Looked, MovedAgain, StackUnwound, Lost, Checkpoint, ProcessKnown, TraceEnded, DescriptorsSent,
                    DescriptorsReceived, DescriptorTable, CudaRecorder, CudaCall, CudaThreadSeen, CudaBacklog,
                    NcclRecorder, NcclCommunicator, GpuXid, Interpreter, CodeChanged, AbortTexts, Limits, LibraryLoad,
-                   ExceptionSeen, RankSet, OutsideCall, FabricState, Profiled>;
+                   ExceptionSeen, RankSet, OutsideCall, FabricState, Profiled, GpuDump, GpuCensus>;
   Time time;
   Pid pid{};
   Tid tid{};

@@ -16,4 +16,9 @@ std::string RawStack::read(Address start, std::size_t size) const {
   return bytes;
 }
 
+std::shared_ptr<const RawStack> stack_in_gpu_dump(std::shared_ptr<CodeFile> dump) {
+  const auto code = std::make_shared<const CodeMap>(CodeMap{{Address{}, {.file = std::move(dump)}}});
+  return std::make_shared<const RawStack>(RawStack{.code = code, .is_gpu_dump = true});
+}
+
 }  // namespace tracegpu

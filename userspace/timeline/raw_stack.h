@@ -112,9 +112,12 @@ struct RawStack {
   std::shared_ptr<const CodeMap> code;
   std::string why_short;  // the reason to give if the unwinder runs out of memory to read
   std::optional<RawPythonStack> python;
+  bool is_gpu_dump = false;  // the stack is in a GPU core dump, which is the one file in `code`
 
   // As much of it as was copied.
   std::string read(Address start, std::size_t size) const;
 };
+
+std::shared_ptr<const RawStack> stack_in_gpu_dump(std::shared_ptr<CodeFile> dump);
 
 }  // namespace tracegpu

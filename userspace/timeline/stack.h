@@ -9,6 +9,7 @@
 
 #include "base/ids.h"
 #include "knowledge/knowledge.h"
+#include "timeline/cuda/gpu_fault.h"
 
 namespace tracegpu {
 
@@ -58,6 +59,7 @@ struct Stack {
   std::vector<Frame> frames;  // innermost first
   std::string cut;            // why it stops short of the outermost frame
   std::optional<PythonState> python;
+  std::shared_ptr<const GpuFault> gpu;  // if it was read from a GPU core dump, and that shows a fault
 };
 
 // Looks each frame up in the tables once, and applies what only the whole stack shows.

@@ -47,6 +47,8 @@ class Case:
     under_agent: bool = False
     # If set, the job starts untraced, prints these words and waits for a line. trace-gpu then attaches with -p.
     attach_after: str = ""
+    # If set, this job runs untraced from before the case's own until after it. It must print "ready".
+    beside: tuple[str, ...] = ()
     # No other case runs beside it, because it is timed or may stall the GPU.
     alone: bool = False
     seconds: float = 60
@@ -78,5 +80,7 @@ class Run:
 
     def incident(self, kind: str) -> Json:
         kinds = [incident["kind"] for incident in self.report["incidents"]]
-        expect(kind in kinds, f"no incident is a {kind}: the report has {kinds or 'none'}")
+        expect(
+            kind in kinds, f"no incident is a {kind}: the report has {kinds or 'none'}"
+        )
         return self.report["incidents"][kinds.index(kind)]

@@ -24,12 +24,25 @@ def _runs_of(case: Case, machine: Machine, folder: Path) -> list[Run]:
             mode = RINGS
         elif not machine.has_bpf and mode != UNTRACED:
             obstacle = obstacle or "it needs BPF"
-        runs.append(Run(case, mode, folder / case.name / mode, "skip" if obstacle else "ok", obstacle))
+        runs.append(
+            Run(
+                case,
+                mode,
+                folder / case.name / mode,
+                "skip" if obstacle else "ok",
+                obstacle,
+            )
+        )
     return runs
 
 
 def run_all(
-    cases: list[Case], machine: Machine, folder: Path, at_once: int, deadline: float, done: Callable[[Run], None]
+    cases: list[Case],
+    machine: Machine,
+    folder: Path,
+    at_once: int,
+    deadline: float,
+    done: Callable[[Run], None],
 ) -> list[Run]:
     """Calls `done` as each run ends, from any thread."""
     runs = {case.name: _runs_of(case, machine, folder) for case in cases}
@@ -40,9 +53,15 @@ def run_all(
             if run.verdict == "skip":
                 pass
             elif hangs:
-                run.verdict, run.why = "skip", "the job does not end even when it is untraced"
+                run.verdict, run.why = (
+                    "skip",
+                    "the job does not end even when it is untraced",
+                )
             elif stopping.is_set() or time.monotonic() >= until:
-                run.verdict, run.why = "FAIL", "it was not run: the kit was stopped, or its time was used up"
+                run.verdict, run.why = (
+                    "FAIL",
+                    "it was not run: the kit was stopped, or its time was used up",
+                )
             else:
                 perform(run, machine, until)
                 hangs = run.timed_out and run.mode == UNTRACED
@@ -51,7 +70,12 @@ def run_all(
     shared_part = SHARED_PART if any(case.alone for case in cases) else 1
     shared_until = time.monotonic() + (deadline - time.monotonic()) * shared_part
     with ThreadPoolExecutor(at_once) as pool:
-        list(pool.map(lambda case: run_case(case, shared_until), [case for case in cases if not case.alone]))
+        list(
+            pool.map(
+                lambda case: run_case(case, shared_until),
+                [case for case in cases if not case.alone],
+            )
+        )
     for case in cases:
         if case.alone:
             run_case(case, deadline)

@@ -40,6 +40,8 @@ std::size_t fingerprint_of(const Incident& incident) {
   for (const Finding& finding : incident.findings)
     facts += fmt::format("{} {}\n", finding.id, confidence_name(finding.confidence));
   for (const Snapshot* snapshot : incident.telling_snapshots()) add_stack(facts, *snapshot);
+  // Which kernel faulted cannot be guessed from the host's stacks, so every dump is read.
+  if (const auto& dump = incident.process->cuda.dump) facts += std::to_string(number(dump->stack.id));
   // The signature covers the frames of an exception or of Python's exit call, which need no unwinding.
   // Without frames it is not yet known which of these are the last words, so all that could be are counted.
   if (const AbortTexts* texts = abort_texts_of(incident)) {

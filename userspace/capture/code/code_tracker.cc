@@ -185,4 +185,22 @@ bool CodeTracker::any_dying() const {
   return std::ranges::any_of(processes_, [](const auto& entry) { return entry.second.dying; });
 }
 
+Fd CodeTracker::find_own_file(Pid pid, const std::string& path) {
+  static const FileView ours;
+  const auto code = processes_.find(pid);
+  if (code == processes_.end()) return {};
+  const FileView& view = code->second.view ? *code->second.view : ours;
+  // The folder stands for its filesystem, which is not known.
+  const std::uint64_t device = std::hash<std::string>()(path.substr(0, path.rfind('/')));
+  Fd place = inspector_.find_in(view.root.get(), view.mount_namespace.get(), path, device);
+  const auto status = place ? status_of(place.get()) : std::nullopt;
+  // A job can put another user's file at a path of its own.
+  return status && (status->stx_uid == code->second.user || code->second.user == 0) ? std::move(place) : Fd();
+}
+
+std::optional<std::uint32_t> CodeTracker::user_of(Pid pid) const {
+  const auto code = processes_.find(pid);
+  return code != processes_.end() ? std::optional(code->second.user) : std::nullopt;
+}
+
 }  // namespace tracegpu

@@ -39,6 +39,14 @@ class CodeTracker {
   // Adds a hold on the process's files to those that `take_holds` gives.
   void hold_files_of(Pid pid);
 
+  // The place of a regular file at this path of the process's, if it belongs to the process's user.
+  Fd find_own_file(Pid pid, const std::string& path);
+  void hold(Pid pid, std::shared_ptr<const void> file) {
+    failed_.push_back({pid, std::move(file), false, Clock::now()});
+  }
+
+  // Who answers for it, if it is traced.
+  std::optional<std::uint32_t> user_of(Pid pid) const;
   bool knows(Pid pid) const { return processes_.contains(pid); }
   std::vector<Pid> known() const;
   void forget(Pid pid) { processes_.erase(pid); }

@@ -114,4 +114,14 @@ std::uint64_t ElfFile::code_address_less_offset() const {
   return code == segments_.end() ? 0 : code->p_vaddr - code->p_offset;
 }
 
+bool ElfFile::has_constant(std::string_view text) const {
+  const std::string wanted = std::string(text) + '\0';
+  return std::ranges::any_of(sections_, [&](const Section& section) {
+    const bool is_constant = section.header.sh_type == SHT_PROGBITS &&
+                             (section.header.sh_flags & (SHF_ALLOC | SHF_WRITE | SHF_EXECINSTR)) == SHF_ALLOC;
+    const Elf_Data* data = is_constant ? elf_getdata(section.handle, nullptr) : nullptr;
+    return data != nullptr && memmem(data->d_buf, data->d_size, wanted.data(), wanted.size()) != nullptr;
+  });
+}
+
 }  // namespace tracegpu

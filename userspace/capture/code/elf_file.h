@@ -31,6 +31,9 @@ class ElfFile {
   // The string of a dynamic entry such as DT_RUNPATH, or nothing.
   std::string dynamic_string(std::int64_t tag) const;
 
+  // Whether a section of constants has this C string.
+  bool has_constant(std::string_view text) const;
+
   // As many of these bytes as the file holds.
   std::string bytes_at(std::uint64_t address, std::uint64_t size) const;
   // The writable segments by address, with the pointers that the dynamic linker would set if the file were loaded at 0.

@@ -1,5 +1,6 @@
 #include "capture/cuda/library.h"
 
+#include <fmt/format.h>
 #include <algorithm>
 #include <map>
 
@@ -38,6 +39,20 @@ std::string rpath_and_runpath(int fd) {
   constexpr std::size_t longest = 8 << 10;
   const ElfFile file(fd);
   return file.dynamic_string(DT_RPATH).substr(0, longest) + '\0' + file.dynamic_string(DT_RUNPATH).substr(0, longest);
+}
+
+std::string known_dump_flags(int fd) {
+  const ElfFile file(fd);
+  std::vector<std::string_view> flags{"skip_abort",
+                                      "skip_global_memory",
+                                      "skip_shared_memory",
+                                      "skip_local_memory",
+                                      "skip_constbank_memory",
+                                      "skip_nonrelocated_elf_images",
+                                      "faulted_contexts_only",
+                                      "no_errbar_at_exit"};
+  std::erase_if(flags, [&](std::string_view flag) { return !file.has_constant(flag); });
+  return fmt::format("{}", fmt::join(flags, ","));
 }
 
 // Empty if it cannot be read.
@@ -90,6 +105,10 @@ SearchPaths search_paths_of(FileInspector& inspector, const std::string& program
 
 bool is_64_bit_elf(FileInspector& inspector, const std::string& path) {
   return !parse_file(inspector, is_elf_as_bytes, path).empty();
+}
+
+std::string dump_flags_of(FileInspector& inspector, const std::string& driver) {
+  return parse_file(inspector, known_dump_flags, driver);
 }
 
 }  // namespace tracegpu

@@ -26,4 +26,7 @@ struct SearchPaths {
 SearchPaths search_paths_of(FileInspector& inspector, const std::string& program);
 bool is_64_bit_elf(FileInspector& inspector, const std::string& path);
 
+// The flags for a light core dump that this driver knows, with commas between them. It warns of any other on stderr.
+std::string dump_flags_of(FileInspector& inspector, const std::string& driver);
+
 }  // namespace tracegpu

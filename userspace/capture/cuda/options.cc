@@ -13,6 +13,7 @@
 #include "capture/program_search.h"
 #include "capture/uprobes/links.h"
 #include "cupti/segment.h"
+#include "knowledge/pattern.h"
 
 namespace tracegpu {
 namespace {
@@ -104,6 +105,35 @@ void prepare_cuda_launch(CudaOptions& options, const std::string& program, std::
   if (!is_ours) set(environment, injection_variable, library);
   set(environment, cupti::socket_variable, options.socket);
   if (options.mode == CudaMode::cupti) set(environment, cupti::mode_variable, "always");
+}
+
+std::string ask_for_gpu_dumps(const std::string& program, std::vector<std::string>& environment) {
+  constexpr std::string_view on = "CUDA_ENABLE_COREDUMP_ON_EXCEPTION", flags = "CUDA_COREDUMP_GENERATION_FLAGS";
+  const auto is_set = [&](std::string_view name) {
+    return std::ranges::any_of(environment,
+                               [&](const std::string& entry) { return entry.starts_with(fmt::format("{}=", name)); });
+  };
+  // The dumps that the user has asked for are read all the same.
+  if (value_of(environment, on) == "1") return {};
+  for (const std::string_view name : std::initializer_list<std::string_view>{on, "CUDA_ENABLE_USER_TRIGGERED_COREDUMP",
+                                                                             "CUDA_DEVICE_WAITS_ON_EXCEPTION"}) {
+    if (is_set(name)) return fmt::format("{} is set", name);
+  }
+  std::string chosen(value_of(environment, flags));
+  const auto is_harmless = [&] {
+    return matches_pattern(chosen, "skip_abort") && matches_pattern(chosen, "skip_global_memory");
+  };
+  if (is_set(flags) && !is_harmless())
+    return fmt::format("{} is set, and lacks skip_abort or skip_global_memory", flags);
+  const std::string driver = find_driver(program, environment);
+  if (driver.empty()) return fmt::format("there is no {} on the job's library path", driver_name);
+  FileInspector inspector;
+  const std::string theirs = std::exchange(chosen, dump_flags_of(inspector, driver));
+  if (!is_harmless())
+    return fmt::format("{} does not know skip_abort, so a dump would abort the job", valid_utf8(driver));
+  set(environment, on, "1");
+  if (theirs.empty()) set(environment, flags, chosen);
+  return {};
 }
 
 }  // namespace tracegpu

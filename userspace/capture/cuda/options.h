@@ -30,4 +30,8 @@ std::vector<Features::Capability> cuda_capabilities();
 // --cuda cupti or in the environment. Throws if it cannot be had.
 void prepare_cuda_launch(CudaOptions& options, const std::string& program, std::vector<std::string>& environment);
 
+// For --gpu-dumps: adds the variables that have the driver write a light core dump and carry on. If that would change
+// how the job ends, or override the user, it adds none and returns why.
+std::string ask_for_gpu_dumps(const std::string& program, std::vector<std::string>& environment);
+
 }  // namespace tracegpu

@@ -4,6 +4,7 @@
 
 #include "base/handles.h"
 #include "base/text.h"
+#include "capture/captured.h"
 #include "capture/detached_task.h"
 #include "knowledge/knowledge.h"
 
@@ -21,11 +22,6 @@ std::string first_line_of(const std::filesystem::path& file) {
 std::vector<std::filesystem::path> entries_of(const std::filesystem::path& folder) {
   std::error_code absent;
   return {std::filesystem::directory_iterator(folder, absent), {}};
-}
-
-bool shows_a_failure(const Event& event) {
-  if (const auto* seen = std::get_if<ExceptionSeen>(&event.what)) return seen->occasion != Occasion::handled;
-  return std::holds_alternative<Limits>(event.what);  // which are read as a process dies
 }
 
 }  // namespace

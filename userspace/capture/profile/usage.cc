@@ -8,8 +8,8 @@
 #include <sstream>
 
 #include "base/text.h"
+#include "capture/cuda/nvml.h"
 #include "capture/proc_files.h"
-#include "capture/profile/gpu_clocks.h"
 #include "capture/snapshot/open_files.h"
 
 namespace tracegpu {

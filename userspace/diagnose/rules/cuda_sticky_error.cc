@@ -82,8 +82,8 @@ std::string advice_for(const CudaStickyError& error, const CudaSuspects& suspect
     return "check the arguments of that launch, such as its indexes and sizes. compute-sanitizer gives the line in the "
            "kernel.";
   if (error.launches_block) return "the process must be restarted. To find the kernel, run under compute-sanitizer.";
-  return "the process must be restarted. To find the kernel, run with CUDA_LAUNCH_BLOCKING=1 or under "
-         "compute-sanitizer.";
+  return "the process must be restarted. To find the kernel, run it under trace-gpu --gpu-dumps, with "
+         "CUDA_LAUNCH_BLOCKING=1 or under compute-sanitizer.";
 }
 
 }  // namespace

@@ -6,7 +6,8 @@ namespace tracegpu::rules {
 
 Verdict known_failure(const Case& it) {
   // A row that is only a symptom ranks below the causes that other rules find, so `last_words` gives it.
-  if (!it.known || it.known->row->symptom) return std::nullopt;
+  // What is short of GPU memory has a rule of its own.
+  if (!it.known || it.known->row->symptom || it.known->row->short_of == Resource::gpu_memory) return std::nullopt;
   return finding_of(it, *it.known);
 }
 

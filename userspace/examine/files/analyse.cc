@@ -7,7 +7,7 @@
 namespace tracegpu {
 
 Analysis analyse(RecordingReader& reader, std::deque<Timeline>& timelines, Canvas* canvas, bool among_others,
-                 LaterNames& names) {
+                 LaterNames& names, GivenDumps* dumps) {
   Timeline& timeline = timelines.emplace_back(reader.header());
   std::optional<Chart> chart;
   if (canvas != nullptr) chart.emplace(*canvas, timeline, Placement{timelines.size() - 1, among_others});
@@ -15,6 +15,8 @@ Analysis analyse(RecordingReader& reader, std::deque<Timeline>& timelines, Canva
     if (auto* unwound = std::get_if<StackUnwound>(&event->what)) names.add_to(unwound->stack);
     chart ? chart->add(*event) : timeline.apply(*event);
   }
+  for (const Event& event : dumps != nullptr ? dumps->take_for(timeline, among_others) : std::vector<Event>())
+    timeline.apply(event);
   for (const std::string& warning : reader.warnings("this report")) say(warning);
   Analysis analysis{&timeline, chart ? diagnose(timeline) : find_incidents(timeline), !reader.damage().empty()};
   if (chart) chart->finish(analysis.incidents, reader.damage());

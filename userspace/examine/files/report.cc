@@ -22,13 +22,16 @@ int run_report(const ReportOptions& options) {
   std::optional<OutputFile> json;
   if (!options.json_output.empty()) json.emplace(options.json_output, invoking_user());
   LaterNames names(options.symbols);
+  GivenDumps dumps(options.gpu_dumps);
   HtmlCanvas canvas;
   std::deque<Timeline> timelines;
   std::vector<Analysis> analyses;
   files.for_each([&](RecordingReader& reader) {
     canvas.begin_recording();
-    analyses.push_back(analyse(reader, timelines, html ? &canvas : nullptr, files.holds_several_recordings(), names));
+    analyses.push_back(
+        analyse(reader, timelines, html ? &canvas : nullptr, files.holds_several_recordings(), names, &dumps));
   });
+  dumps.require_all_taken();
   if (!names.trouble().empty()) say(names.trouble());
 
   diagnose(analyses, options.clock_error);

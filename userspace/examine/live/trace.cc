@@ -69,6 +69,9 @@ class Trace {
       signals_ = catch_signals();
     } else {
       prepare_cuda_launch(capture.cuda, options_.command[0], caller.environment);
+      if (const std::string why = options_.gpu_dumps ? ask_for_gpu_dumps(options_.command[0], caller.environment) : "";
+          !why.empty())
+        say("--gpu-dumps: the job runs without dumps, because " + why);
       relay_.emplace(job_.emplace(options_.command, caller));
     }
     raise_file_limit();

@@ -52,4 +52,13 @@ std::vector<const Snapshot*> CudaError::telling_snapshots(const Incident& incide
   return snapshots;
 }
 
+const Stack* gpu_stack_of(const Timeline& timeline, const Incident& incident) {
+  const CudaState& cuda = incident.process->cuda;
+  if (!cuda.dump || cuda.dump->time > incident.time) return nullptr;
+  const bool is_over = std::ranges::any_of(cuda.sticky_errors, [&](const CudaStickyError& error) {
+    return error.repaired > cuda.dump->time && error.repaired < incident.time;
+  });
+  return is_over ? nullptr : timeline.stack(cuda.dump->stack);
+}
+
 }  // namespace tracegpu

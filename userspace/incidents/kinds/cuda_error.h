@@ -27,4 +27,8 @@ struct CudaError {
   const Stack* stack(const Timeline& timeline, const Incident& incident) const;
 };
 
+// What was read from the GPU core dump that the process wrote before the incident, unless it has since reset its
+// context.
+const Stack* gpu_stack_of(const Timeline& timeline, const Incident& incident);
+
 }  // namespace tracegpu

@@ -54,6 +54,13 @@ TG_SHAPE(CudaStreamBacklog, field("stream", it.stream), field("tid", it.tid),
 TG_SHAPE(CudaBacklog, field("seen", it.seen), field("since", it.since), field("finished_before", it.finished_before),
          field("streams", it.streams));
 
+TG_SHAPE(GpuDump, field("time", it.time), field("path", it.path), field("stack", it.stack));
+TG_SHAPE(GpuUser, field("pid", it.pid), field("name", it.name), field("rank", it.rank), field("started", it.started),
+         field("memory", it.memory), field("of_other_user", it.of_other_user));
+TG_SHAPE(GpuMemory, field("index", it.index), field("pci_address", it.pci_address), field("total", it.total),
+         field("free", it.free), field("users", it.users));
+TG_SHAPE(GpuCensus, field("time", it.time), field("gpus", it.gpus));
+
 TG_SHAPE(NcclCall, field("operation", it.operation), field("number", it.number), field("time", it.time),
          field("tid", it.tid), field("count", it.count), field("type", it.type), field("reduction", it.reduction),
          field("peer", it.peer), field("stream", it.stream));
@@ -75,7 +82,8 @@ TG_SHAPE(CudaState, field("recorder", it.recorder), field("initialized", it.init
          field("live", it.live), field("destroyed", it.destroyed), field("kernels", it.kernels),
          field("threads", it.threads), field("shares", it.shares), field("stale_uses", it.stale_uses),
          field("failures", it.failures), field("dropped", it.dropped), field("ruins", it.sticky_errors),
-         field("backlog", it.backlog), field("nccl", it.nccl), field("has_captured", it.has_captured));
+         field("backlog", it.backlog), field("nccl", it.nccl), field("has_captured", it.has_captured),
+         field("dump", it.dump), field("census", it.census));
 
 TG_SHAPE(CudaThreadSeen, field("contexts", it.contexts), field("recent", it.recent), field("calls", it.calls),
          field("work", it.work), field("work_calls", it.work_calls), field("at_ruin", it.at_error));

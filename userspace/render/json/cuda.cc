@@ -199,4 +199,27 @@ void add_cuda_json(const Timeline& timeline, const JsonStream::Append& append) {
   }
 }
 
+Json gpu_dump_json(const Timeline& timeline, const Incident& incident, FramesJson frames) {
+  const Stack* stack = gpu_stack_of(timeline, incident);
+  if (stack == nullptr) return {};
+  Json json{{"path", incident.process->cuda.dump->path}, {"trouble", or_null(stack->cut)}};
+  if (!stack->gpu) return json;
+  const GpuFault& fault = *stack->gpu;
+  const auto coordinates = [](const std::optional<GpuCoordinates>& known) { return known ? Json(*known) : Json(); };
+  json.update(Json{{"exception", meaning_of_gpu_exception(fault.exception).name},
+                   {"exception_code", fault.exception},
+                   {"kernel", or_null(fault.kernel)},
+                   {"kernel_symbol", or_null(fault.symbol)},
+                   {"device", fault.device},
+                   {"device_name", or_null(fault.device_name)},
+                   {"block", coordinates(fault.block)},
+                   {"thread", coordinates(fault.thread)},
+                   {"grid_size", coordinates(fault.grid_size)},
+                   {"block_size", coordinates(fault.block_size)},
+                   {"warps", fault.warps},
+                   {"exact_pc", fault.has_exact_pc},
+                   {"frames", frames(stack)}});
+  return json;
+}
+
 }  // namespace tracegpu

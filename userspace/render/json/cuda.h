@@ -3,6 +3,7 @@
 
 #include "incidents/incident.h"
 #include "incidents/thread_view.h"
+#include "render/json/endings.h"
 #include "render/json/stream.h"
 
 namespace tracegpu {
@@ -15,5 +16,8 @@ Json cuda_process_json(const Timeline& timeline, const Process& process, Time ti
 Json cuda_error_json(const Timeline& timeline, const Incident& incident);
 // Adds each process that loaded the driver, as it ended.
 void add_cuda_json(const Timeline& timeline, const JsonStream::Append& append);
+
+// Null if the process wrote no GPU core dump.
+Json gpu_dump_json(const Timeline& timeline, const Incident& incident, FramesJson frames);
 
 }  // namespace tracegpu

@@ -120,6 +120,7 @@ class TimelineJson {
         {"threads", threads(*incident.process, view.threads, incident.time)},
         {"cuda", cuda_process_json(timeline_, *incident.process, incident.time, incident.address())},
         {"cuda_error", cuda_error_json(timeline_, incident)},
+        {"gpu_dump", gpu_dump_json(timeline_, incident, frames_of)},
         {"hang", hang_json(incident)},
         {"slow", slow_json(incident)},
         {"python", python(view.process, view.python)},

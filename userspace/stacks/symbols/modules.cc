@@ -10,6 +10,7 @@
 #include "base/bytes.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "stacks/gpu/dump.h"
 
 namespace tracegpu {
 namespace {
@@ -111,6 +112,15 @@ Modules::Entry& Modules::find(const CodeFile& file) {
   load(file, std::move(reached_[&file]), entry);
   if (entry.module) entry.build_id = entry.module->build_id();
   return entry;
+}
+
+Stack Modules::read_dump(const CodeFile& file) {
+  precautions_.before_using(file);
+  if (precautions_.avoided.contains(&file)) return {.cut = precautions_.avoided[&file]};
+  Fd dump = std::move(reached_[&file]);
+  if (const auto held = file.descriptor(); held && !dump) dump = open_place(held->get());
+  if (dump) return read_gpu_dump(dump.get());
+  return {.cut = file.why_missing.empty() ? "it could not be opened" : file.why_missing};
 }
 
 }  // namespace tracegpu

@@ -22,6 +22,8 @@ class Modules {
   // Opens it, and reads nothing.
   void reach(const CodeFile& file);
   Entry& find(const CodeFile& file);
+  // The stack of the warp that faulted, from a GPU core dump.
+  Stack read_dump(const CodeFile& file);
 
  private:
   Precautions precautions_;

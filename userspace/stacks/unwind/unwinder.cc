@@ -183,6 +183,7 @@ Unwinder::~Unwinder() = default;
 void Unwinder::reach(const CodeFile& file) { modules_->reach(file); }
 
 Stack Unwinder::unwind(const RawStack& raw) {
+  if (raw.is_gpu_dump) return modules_->read_dump(*raw.code->begin()->second.file);
   if (raw.registers.size() == arch::register_count) return Walk(*modules_, raw).run();
   // A running thread may not have been caught with its registers, and still have had its Python frames read.
   Stack stack{{}, raw.memory.empty() && !raw.why_short.empty() ? raw.why_short : "32-bit code cannot be unwound"};

@@ -11,6 +11,8 @@ namespace tracegpu {
 // The source, among a timeline's losses, of CUDA calls that should have been announced.
 inline constexpr char lost_cuda_calls[] = "cuda-calls";
 
+inline constexpr int cuda_out_of_memory = 2;
+
 // "CUDA_ERROR_ILLEGAL_ADDRESS", or "CUDA error 12345".
 std::string cuda_result_name(int result);
 // Whether the context is of no more use after it.

@@ -218,6 +218,37 @@ struct CudaBacklog {
   std::vector<CudaStreamBacklog> streams;
 };
 
+// An event too: the driver has written a core dump. Reading it is unwinding its stack.
+struct GpuDump {
+  Time time;  // when it was begun
+  std::string path;
+  StackRef stack;
+};
+
+// A process that NVML lists on a GPU. Of another user's, only the memory is known, except to root.
+struct GpuUser {
+  Pid pid{};
+  std::string name;
+  std::optional<int> rank;
+  std::optional<Time> started;
+  std::uint64_t memory = 0;
+  bool of_other_user = false;
+};
+
+struct GpuMemory {
+  std::uint32_t index = 0;  // as nvidia-smi counts
+  std::string pci_address;
+  std::uint64_t total = 0;
+  std::uint64_t free = 0;
+  std::vector<GpuUser> users;
+};
+
+// An event too: who held the memory of the host's GPUs, just after a process had run out of it.
+struct GpuCensus {
+  Time time;
+  std::vector<GpuMemory> gpus;
+};
+
 // How many entries each bound on a CudaState has cost it.
 struct CudaDropped {
   std::uint64_t live = 0;
@@ -249,6 +280,8 @@ struct CudaState {
   std::vector<CudaStickyError> sticky_errors;
   CudaDropped dropped;
   std::optional<CudaBacklog> backlog;  // the last that was read
+  std::optional<GpuDump> dump;         // the first
+  std::optional<GpuCensus> census;     // the last
   NcclState nccl;
 
   // Whether it has loaded the driver, as far as is known.
