@@ -175,7 +175,7 @@ TEST_F(Crash, OomKillHasTheVictimsStacks) {
   EXPECT_EQ(traced.incident().at("kind"), "kill");
   EXPECT_EQ(traced.incident().at("oom_killed"), true);
   EXPECT_THAT(traced.err, says("its memory limit of 48 MiB"));
-  EXPECT_THAT(traced.err, testing::ContainsRegex("fills_memory [345][0-9] MiB"));
+  EXPECT_THAT(traced.err, testing::ContainsRegex("fills_memory .pid [0-9]+. with [345][0-9] MiB"));
   EXPECT_EQ(traced.incident().at("sender"), nullptr);
   EXPECT_TRUE(has_frames(thread_in(traced.incident(), "grow"), {"grow", "main"}));
 }

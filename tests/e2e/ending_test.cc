@@ -182,7 +182,7 @@ TEST_F(Ending, SignalHasEveryStackAndLeadsBackToItsFirstSender) {
   EXPECT_EQ(incident.at("comm"), "ends_badly");
   EXPECT_THAT(incident.at("threads"), SizeIs(2));
   EXPECT_NO_THROW(thread_in(incident, "wait_for_peer"));
-  EXPECT_THAT(best_finding(incident), HasSubstr(std::to_string(getpid()) + " e2e"));
+  EXPECT_THAT(best_finding(incident), HasSubstr("e2e (pid " + std::to_string(getpid())));
 }
 
 TEST_F(Ending, ExitInAnswerToASignalIsAKill) {

@@ -198,7 +198,8 @@ TEST_F(Diagnosis, OomVictimOfAnotherProcessHasItsPythonStack) {
   const Json& victim = traced.report.at("incidents").at(0);
   EXPECT_EQ(victim.at("findings").at(0).at("id"), "oom-kill");
   EXPECT_THAT(victim.at("findings").at(0).dump(),
-              testing::AllOf(HasSubstr("64 MiB"), HasSubstr("fills_memory was allocating"), HasSubstr("(the victim)")));
+              testing::AllOf(HasSubstr("64 MiB"), testing::ContainsRegex("fills_memory .pid [0-9]+. was allocating"),
+                             HasSubstr("(the victim)")));
   EXPECT_TRUE(has_frames(victim.at("threads").at(0), {"wait", "<module>"}));
 }
 

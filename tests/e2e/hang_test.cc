@@ -63,7 +63,7 @@ const std::vector<WaitCase> other_cases = {
     {"future_failed", "thread-died likely", {"ValueError: empty manifest"}},
     {"blocks_own_loop", "deadlock likely", {"blocks the event loop", "generate"}},
     {"thread_keeps_it_alive", "exit-blocked likely", {"uploader.*not a daemon", "`files`"}},
-    {"retries_for_ever", "polls possible", {"retries again and again after FileNotFoundError"}},
+    {"retries_for_ever", "polls possible", {"keeps retrying after FileNotFoundError"}},
     {"idle_server"},
     {"idle_pool"},
     {"slow_event_loop"},

@@ -80,12 +80,12 @@ testInFolder("failures closer than the clocks can tell are given no order", () =
     host(2).when(900).exit(200, EXIT_1).save(),
   ];
   const text = textOn(...files);
-  assert.match(text, /closer than the clocks can tell: rank 1 on node1 and rank 0 on node0 failed within 20 ms/);
+  assert.match(text, /cannot tell which failed first: rank 1 on node1 and rank 0 on node0 failed within 20 ms/);
   assert.doesNotMatch(text, /First to fail/);
   const [job] = reportOn(...files).jobs;
   assert.deepEqual([job.first_failure, ranksOf(job.too_close_to_tell)], [null, [1, 0]]);
   exportAndLoad(...files);
-  assert.match(column("select name from mark where track = 'First failure'")[0], /closer than the clocks can tell/);
+  assert.match(column("select name from mark where track = 'First failure'")[0], /cannot tell which failed first/);
 
   assert.equal(reportOn(...files, "--clock-error", "5ms").jobs[0].first_failure.rank, 1);
   assert.deepEqual(ranksOf(reportOn(...files, "--clock-error", "1s").jobs[0].too_close_to_tell), [1, 0, 2]);
@@ -142,5 +142,5 @@ testInFolder("with no ranks, the host is named", () => {
     host(0, { ranks: [] }).when(700).exit(100, EXIT_1).save(),
     host(1, { ranks: [] }).when(100).segfault(100).save(),
   ];
-  assert.match(textOn(...files), /^With no job id: .* on 2 hosts. First to fail: process 100 on node1/);
+  assert.match(textOn(...files), /^A job with no id: .* on 2 hosts. First to fail: process 100 on node1/);
 });

@@ -97,7 +97,7 @@ testInFolder("fork-threadpool: arrows lead from the lost thread and from the for
   const evidence = rows(
     "select name, pid, tid from arrow where category = 'evidence' and to_name = 'SIGSEGV' order by name",
   );
-  const lost = Number(/descriptor of thread (\d+)/.exec(incident.findings[0].evidence[0])[1]);
+  const lost = Number(/structure for thread (\d+)/.exec(incident.findings[0].evidence[0])[1]);
   assert.deepEqual(evidence, [
     [incident.findings[0].evidence[2], incident.parent_pid, incident.fork.tid],
     [incident.findings[0].evidence[1], incident.parent_pid, lost],

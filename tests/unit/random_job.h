@@ -86,7 +86,8 @@ class RandomJob : public Scenario {
     const Time time = now() + 1ms;
     if (how == 0) {
       const int killer = any_process();
-      causes_[time] = {"killed", fmt::format(" {} sen", killer)};
+      causes_[time] = {"killed",
+                       killer == pid ? fmt::format("thread {} sent", pid) : fmt::format("sender (pid {},", killer)};
       kill(killer, pid);
     } else if (how == 1) {
       end(pid, 0);

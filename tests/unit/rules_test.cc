@@ -325,7 +325,7 @@ TEST(Rule, KilledTellsAThreadsEndFromItsProcesss) {
     return diagnose(job.timeline()).at(0).findings.at(0).summary;
   };
   EXPECT_THAT(by_the_end_of("exit"), HasSubstr("the thread that forked it ended"));
-  EXPECT_THAT(by_the_end_of("exit_group"), HasSubstr("when 1 parent exited"));
+  EXPECT_THAT(by_the_end_of("exit_group"), HasSubstr("when parent (pid 1) exited"));
 }
 
 TEST(Rule, KilledGivesTheSendersCommandAndTheVictimsSize) {

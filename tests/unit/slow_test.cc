@@ -74,7 +74,7 @@ TEST(SlowRank, OneCheckpointIsOnlyMentioned) {
   SampledHost host(
       3, 3, [](int rank, int round) { return round < 100 && rank != 0 ? SampledHost::reduces : SampledHost::trains; });
   EXPECT_THAT(host.incidents(), IsEmpty());
-  EXPECT_THAT(host.answer(), HasSubstr("Rank 0 held up the others for 50% of the time, but not all through it"));
+  EXPECT_THAT(host.answer(), HasSubstr("Rank 0 held up the others for 50% of the time, but only during part"));
 }
 
 TEST(SlowRank, RanksThatAreLateInTurnHaveWhatTheyShareNamed) {

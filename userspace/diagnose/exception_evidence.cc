@@ -99,9 +99,10 @@ std::vector<std::string> earlier_troubles(const Case& it) {
   }
   if (last_child != nullptr && last_child->exit) {
     const auto ending = python_ending_of(*last_child, last_child->exit->time);
-    sentences.push_back(fmt::format(
-        "Its child {} {} had ended {}, with {}.", last_child->pid(), last_child->name, it.ago(last_child->exit->time),
-        ending && !ending->chain.empty() ? describe(ending->chain[0]) : describe_exit(*last_child->exit)));
+    sentences.push_back(
+        fmt::format("Its child {} (pid {}) had ended {}, with {}.", last_child->name, last_child->pid(),
+                    it.ago(last_child->exit->time),
+                    ending && !ending->chain.empty() ? describe(ending->chain[0]) : describe_exit(*last_child->exit)));
   }
   return sentences;
 }

@@ -23,7 +23,8 @@ std::optional<std::size_t> awaited_rank(const Hang& hang) {
 
 std::string exception_words(const HandledException& exception) {
   const std::string origin = exception.raised_in.empty() ? "" : fmt::format(", which {} raised", exception.raised_in);
-  return fmt::format(" {} \"{}\"{}.", exception.uncaught ? "Its program has ended with" : "It is handling",
+  return fmt::format(" {} \"{}\"{}.",
+                     exception.uncaught ? "Its Python code has ended with the exception" : "It is handling",
                      describe(exception), origin);
 }
 
@@ -54,7 +55,7 @@ void add_parting(const Hang& hang, Finding& finding) {
     if (parts) break;
   }
   if (ways[0].empty() && ways[1].empty()) return;
-  std::string text = fmt::format("They stand on the same line of yours, and part in {}.",
+  std::string text = fmt::format("These ranks are on the same line of your code, and their stacks first differ in {}.",
                                  fork != nullptr ? short_name(*fork) : "the library");
   for (std::size_t side = 0; side < 2; side++) {
     std::vector<std::string> names;
@@ -136,10 +137,11 @@ Finding finding_on_chain(const Case& it, std::string id, std::string summary, st
     Evidence evidence = evidence_on(it, alike, steps[i] == hang.origin() ? 3 : 2);
     const Waiter& step = hang.step(i);
     if (i + 1 < steps.size() && step.link == Link::guessed)
-      evidence.text += step.queued
-                           ? " Their communicators are older than the trace, so these may not be calls of the same one."
-                       : step.on_gpu ? " The GPU may be waiting in a collective."
-                                     : " Nothing records who is to end that wait, so the next step is a guess.";
+      evidence.text +=
+          step.queued
+              ? " Their communicators were created before the trace began, so these calls may be on different ones."
+          : step.on_gpu ? " The GPU may be waiting in a collective."
+                        : " Nothing records which thread should end that wait, so the next line is a guess.";
     if (i + 1 == steps.size()) evidence.text += remarks_on(*hang.graph, step);
     finding.evidence.push_back(std::move(evidence));
   }
@@ -156,7 +158,7 @@ Finding finding_on_chain(const Case& it, std::string id, std::string summary, st
                 time)
       : hang.start_is_known()
           ? fmt::format("There had been no progress for at least {}.", time)
-          : fmt::format("There was no progress in the {} that the snapshot took, which cannot show when this began.",
+          : fmt::format("There was no progress in the {} that the snapshot took. The hang may have begun much earlier.",
                         time));
   if (hang.cut_short && !hang.chain.cycle_from && !is_conclusive(hang.end().obstacle)) {
     finding.confidence = Confidence::possible;

@@ -49,7 +49,7 @@ Finding Case::needing_history(Finding finding) const {
   if (timeline.lost_events() == 0) return finding;
   finding.confidence = finding.confidence == Confidence::observed ? Confidence::likely : Confidence::possible;
   finding.evidence.push_back(
-      fmt::format("The trace lost {}, which might tell another story.", count_of(timeline.lost_events(), "event")));
+      fmt::format("The trace lost {}, so this conclusion is less certain.", count_of(timeline.lost_events(), "event")));
   return finding;
 }
 
@@ -63,7 +63,10 @@ std::string whereabouts(const ThreadView& thread) {
       snapshot != nullptr && snapshot->syscall && snapshot->state != "running" && snapshot->state != "runnable";
   const std::string doing = waits ? "waiting in " + snapshot->syscall->name : "running";
   const Frame* site = site_of(thread);
-  return site != nullptr ? fmt::format("{}{} {}", doing, waits ? ", under" : " in", describe(*site)) : doing;
+  if (site == nullptr) return doing;
+  // A function that is named after the system call that it makes is said once.
+  if (waits && short_name(*site) == snapshot->syscall->name) return "waiting in " + describe(*site);
+  return fmt::format("{}{} {}", doing, waits ? ", under" : " in", describe(*site));
 }
 
 }  // namespace tracegpu

@@ -19,7 +19,7 @@ std::optional<Account> kernels_motive(const SignalStep& first) {
                    "which handles SIGHUP itself."};
   }
   if (signal.number == SIGQUIT && by_kernel)
-    return Account{"Ctrl-\\ was typed at its terminal, which sent SIGQUIT", "nothing, if that was meant."};
+    return Account{"Ctrl-\\ was typed at its terminal, which sent SIGQUIT", "none is needed, if that was intended."};
   if (signal.number == SIGXCPU && by_kernel)
     return Account{"it reached its limit on CPU time, and the kernel sent SIGXCPU", "raise the limit (ulimit -t).",
                    Confidence::observed, false, Blame::limit};
@@ -44,8 +44,8 @@ std::optional<Account> motive_for(const Case& it, const std::vector<SignalStep>&
   const SignalStep& first = chain.back();
   const std::string signal = signal_name(first.signal->number);
   if (first.signal->number == SIGALRM && plays(*first.receiver, Role::timer) && chain.size() > 1) {
-    return Account{fmt::format("it ran past the time limit of timeout {}, which sent {}", first.receiver->pid(),
-                               signal_name(chain[chain.size() - 2].signal->number)),
+    return Account{fmt::format("it ran past the time limit of the timeout command (pid {}), which sent {}",
+                               first.receiver->pid(), signal_name(chain[chain.size() - 2].signal->number)),
                    "if it was only slow, raise the limit. If it was stuck, its stacks show where.",
                    Confidence::observed,
                    true,
@@ -55,7 +55,7 @@ std::optional<Account> motive_for(const Case& it, const std::vector<SignalStep>&
   if (auto account = kernels_motive(first)) return account;
   const Actor* sender = sender_of(*first.signal);
   if (sender == nullptr || first.signal->context_exiting) return std::nullopt;
-  const std::string who = fmt::format("{} {}", sender->pid, sender->name);
+  const std::string who = fmt::format("{} (pid {})", sender->name, sender->pid);
   const Roles roles = roles_of(Described::program, sender->name);
   if (roles.has(Role::memory_monitor)) {
     return Account{fmt::format("the memory monitor {} sent {}, because the host was short of memory", who, signal),
@@ -85,7 +85,7 @@ std::optional<Account> motive_for(const Case& it, const std::vector<SignalStep>&
                    "run it under tmux, setsid or the scheduler.", Confidence::likely};
   }
   if (is_traced || (!roles.has(Role::shell) && !roles.has(Role::person))) return std::nullopt;
-  return Account{fmt::format("a person or a script sent {} from {} (uid {})", signal, who, first.signal->context_uid),
+  return Account{fmt::format("a person or a script sent {} from {}, as uid {}", signal, who, first.signal->context_uid),
                  "ask that user why.", Confidence::observed, true};
 }
 
@@ -94,15 +94,15 @@ std::vector<Evidence> steps_of(const Case& it, const std::vector<SignalStep>& ch
   for (auto step = chain.rbegin(); step != chain.rend(); ++step) {
     const auto& [receiver, signal] = *step;
     const Actor* sender = sender_of(*signal);
-    std::string from = sender != nullptr ? fmt::format("{} {}", sender->pid, sender->name) : "the kernel";
+    std::string from = sender != nullptr ? fmt::format("{} (pid {})", sender->name, sender->pid) : "the kernel";
     if (sender == nullptr && signal->context) {
-      from += fmt::format(", as {} {} {}", signal->context->pid, signal->context->name,
+      from += fmt::format(", as {} (pid {}) {}", signal->context->name, signal->context->pid,
                           signal->context_exiting    ? "exited"
                           : signal->number == SIGHUP ? "closed the terminal"
                                                      : "ran");
     }
     const std::string whom =
-        receiver == &it.process ? "It" : fmt::format("Process {} {}", receiver->pid(), receiver->name);
+        receiver == &it.process ? "It" : fmt::format("{} (pid {})", receiver->name, receiver->pid());
     evidence.emplace_back(Citation{receiver->pid(), signal->target, signal->time},
                           fmt::format("{} got {} from {}{}.", whom, signal_name(signal->number), from,
                                       signal->time < it.incident.time ? ", " + it.ago(signal->time) : ""));

@@ -22,7 +22,8 @@ Finding finding_on_slow_rank(const Slow& slow, std::string id, const std::string
   const Use use = slow.main_use();
   const bool on_gpu = job.median_share(&rank, Use::gpu) > job.median_share(&rank, Use::ranks);
   finding.evidence.emplace_back(fmt::format(
-      "It spends {} of its time {}, against {} for the others. It waits for {} for {} of its time, against {}.",
+      "It spends {} of its time {}, against {} for the others. It waits for {} for {} of its time, against {} for the "
+      "others.",
       percent(rank.share(use)), words_for(use), percent(job.median_share(&rank, use)),
       on_gpu ? "the GPU" : "other ranks", percent(rank.waiting()), percent(rank.waiting() + slow.straggler.delay)));
   std::vector<std::string> alike;

@@ -94,7 +94,7 @@ std::string describe(const Habit& habit) {
   if (!thread.kernel_stack.empty() && spot.use == Use::paging) words += ", in the kernel's " + thread.kernel_stack[0];
   if (spot.site == nullptr) return words;
   return fmt::format("{}{} {}", words,
-                     spot.use == Use::collector             ? ", set off in"
+                     spot.use == Use::collector             ? ", triggered in"
                      : words.find(' ') != std::string::npos ? ", in"
                                                             : " in",
                      place_of(habit));
@@ -128,8 +128,8 @@ std::vector<std::string> sentences_on_balanced(const JobTime& job) {
   }
   if (const auto straggler = find_straggler(job)) {
     sentences.push_back(
-        fmt::format("{} held up the others for {} of the time, but not all through it, as at a checkpoint. A longer -d "
-                    "shows whether that recurs.",
+        fmt::format("{} held up the others for {} of the time, but only during part of the snapshot, as happens at a "
+                    "checkpoint. A longer -d shows whether that recurs.",
                     capitalized(name_of(job, job.ranks[straggler->rank])), percent(straggler->delay)));
   } else if (several && loaders_set_the_pace(job)) {
     sentences.emplace_back("The data loaders set the pace: the workers of most ranks are busy nearly all the time.");

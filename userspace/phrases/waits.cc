@@ -69,10 +69,10 @@ class Phraser {
       case Remark::file_open:
         return fmt::format("That lock file is open in {}.", who);
       case Remark::silent_peer:
-        return fmt::format("It has had nothing from there for {}.",
+        return fmt::format("It has received nothing from there for {}.",
                            format_duration(waiter_.look->time - socket().last_received.value_or(waiter_.look->time)));
       case Remark::unsent:
-        return fmt::format("The peer has yet to take {}.", format_size(socket().unsent));
+        return fmt::format("The peer has not yet acknowledged {}.", format_size(socket().unsent));
       case Remark::not_accepted:
         return fmt::format("The listener there belongs to {}, which has not accepted the connection.",
                            process_at(remark.who.front()));
@@ -83,7 +83,8 @@ class Phraser {
       case Remark::has_not_called:
         return who + " has not made that call.";
       case Remark::own_work:
-        return "Every other rank has made each of its collectives, so it is its own work that does not end.";
+        return "Every other rank has called each collective that this one has, so what does not end is this rank's own "
+               "work.";
     }
     return {};
   }
@@ -98,7 +99,7 @@ class Phraser {
 
   std::string thread() const {
     const std::size_t holder = doing_.holders.front();
-    return holder == graph_.index_of(waiter_) ? "it itself" : name_beside(graph_, holder, waiter_);
+    return holder == graph_.index_of(waiter_) ? "this same thread" : name_beside(graph_, holder, waiter_);
   }
 
   std::string process_at(std::size_t i) const {
@@ -115,7 +116,7 @@ class Phraser {
   Phrase lock(const std::string& what) const {
     return {waits, "for " + what +
                        (is_held()                         ? fmt::format(", which {} holds", thread())
-                        : doing_.holding == Holding::gone ? ", whose holder is not in its process"
+                        : doing_.holding == Holding::gone ? ", whose holder is not a living thread of its process"
                                                           : "")};
   }
 
@@ -125,10 +126,9 @@ class Phraser {
                        : fmt::format("for {} that no thread of its process is setting up", what)};
   }
 
-  // "rank 1 holds", "cat (pid 7) holds, outside the job".
+  // "is held by rank 1", "is held by cat (pid 7), outside the job".
   std::string who_holds() const {
-    return processes() + (doing_.holders.size() > 1 ? " hold" : " holds") +
-           (doing_.outsider != nullptr ? ", outside the job" : "");
+    return "is held by " + processes() + (doing_.outsider != nullptr ? ", outside the job" : "");
   }
 
   std::string locked_file() const {
@@ -145,8 +145,8 @@ class Phraser {
                              : file.number == 0 ? "to read standard input, " + kind
                                                 : "to read from " + kind;
     return call + ", whose other end " +
-           (doing_.holding == Holding::own_only         ? "only its own process holds"
-            : doing_.holding == Holding::own_unchecked  ? "its own process holds"
+           (doing_.holding == Holding::own_only         ? "is held only by its own process"
+            : doing_.holding == Holding::own_unchecked  ? "is held by its own process"
             : doing_.holding == Holding::outside_unseen ? "is outside the job"
                                                         : who_holds());
   }
@@ -168,7 +168,7 @@ class Phraser {
       case Activity::stays: return {{"stays", "stay"}, fmt::format("in {}, running with no input or output", short_name(*doing_.frame))};
       case Activity::spins: return {{"spins", "spin"}, "in a loop in which nothing changes"};
       case Activity::polls: return {polls, "in a loop in which nothing changes"};
-      case Activity::retries: return {{"retries", "retry"}, "again and again after " + describe(look.exception.value_or(HandledException{}))};
+      case Activity::retries: return {{"keeps", "keep"}, "retrying after " + describe(look.exception.value_or(HandledException{}))};
       case Activity::sleeps: return {{"sleeps", "sleep"}, time_left()};
       case Activity::signal: return {waits, "for a signal"};
       case Activity::system_call: return {waits, "in " + object};
@@ -195,12 +195,12 @@ class Phraser {
       case Activity::static_variable: return initialization("a static variable");
       case Activity::once: return initialization("a one-time initialization");
       case Activity::join: return {waits, fmt::format("for {} to end", is_held() ? thread() : "a thread")};
-      case Activity::awaits_threads: return {{"has", "have"}, "finished, and cannot exit before each thread that is not a daemon has ended"};
+      case Activity::awaits_threads: return {waits, "for its non-daemon threads to end, so that it can exit"};
       case Activity::future: return {waits, "for " + named("the future", "a future") + (is_held() ? ", which " + thread() + " is working on" : "")};
       case Activity::queue_put: return {waits, "for room in " + named("the queue", "a queue")};
       case Activity::queue_join: return {waits, "for all the tasks of " + named("the queue", "a queue")};
       case Activity::queue_get: return {waits, "for an item from " + named("the queue", "a queue")};
-      case Activity::event: return {waits, "for another thread to signal " + named("it through", "it")};
+      case Activity::event: return {waits, "to be woken by " + named("another thread through", "another thread")};
       case Activity::semaphore: return {waits, "for a semaphore"};
       case Activity::condition: return {waits, "for a condition variable"};
       case Activity::thread: return {waits, "for another thread"};
@@ -213,7 +213,7 @@ class Phraser {
       case Activity::file: return {waits, (doing_.to_write ? "to write to " : "to read ") + doing_.file->name};
       case Activity::debugger: return {waits, "at a prompt of the debugger pdb"};
       case Activity::event_loop: return {waits, "in its event loop, in which no task is ready and none waits for a socket"};
-      case Activity::descriptors: return {waits, "for " + count_of(look.wait.descriptors.size(), "descriptor")};
+      case Activity::descriptors: return {waits, "for activity on " + count_of(look.wait.descriptors.size(), "descriptor")};
       case Activity::file_lock: return {waits, locked_file()};
       case Activity::polls_lock: return {polls, locked_file()};
       case Activity::polls_file: return {polls, polled_file()};

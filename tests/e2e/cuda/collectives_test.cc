@@ -211,7 +211,7 @@ TEST_F(Collectives, RankThatWaitsToJoinKeepsItsFramesAndNamesWhoIsMissing) {
   const Traced traced = finish(*start(job("join_alone")));
   EXPECT_TRUE(has_frames(thread_in(traced.incident(), "ncclCommInitRank"), {"ncclCommInitRank", "join_alone", "main"}));
   EXPECT_THAT(traced.err,
-              says("of 2 ranks; not on record: rank 1 This is rank 0, still inside the call that makes it."));
+              says("of 2 ranks; not on record: rank 1 This is rank 0, still inside the call that creates it."));
 }
 
 TEST_F(Collectives, NoneAreProbedWithCuptiAloneOrWithCudaOff) {

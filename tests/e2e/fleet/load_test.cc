@@ -75,7 +75,7 @@ TEST_F(Load, BacklogShowsAndAKillInOneIsALossAfterwards) {
 TEST_F(Load, RoutineFreesDoNotEraseADlcloseAndWhatTheyDoEraseIsSaid) {
   EXPECT_EQ(trace({program("unloads_then_frees")}).incident().at("findings").at(0).at("id"), "code-unloaded");
   const Traced forgetful = trace({program("unloads_then_frees"), "data"});
-  EXPECT_THAT(forgetful.err, says("the trace forgot"));
+  EXPECT_THAT(forgetful.err, says("the trace no longer holds"));
   EXPECT_GT(forgetful.incident().at("fault").at("forgotten_before_s"), 0);
 }
 

@@ -1,4 +1,4 @@
-// Native code called back into Python through ctypes or cffi, and died before any Python code ran.
+// Native code called a ctypes or cffi callback that seems to have been garbage collected.
 #include "diagnose/circumstances.h"
 #include "diagnose/rule_list.h"
 
@@ -34,7 +34,7 @@ Verdict callback_collected(const Case& it) {
   if (caller == nullptr && !in_libffi && !jumped_into_a_stub(it)) return std::nullopt;
   const std::string how =
       caller != nullptr ? fmt::format("{} had called it, and it faulted before any Python code ran.", describe(*caller))
-      : in_libffi       ? "It faulted in libffi, and not under a call out of Python."
+      : in_libffi       ? "It faulted in libffi, but not during a call from Python into C."
                   : fmt::format("It faulted at {}, in the kind of memory where libffi keeps the stubs of callbacks.",
                                 hex(it.fault->snapshot.pc));
   return Finding{

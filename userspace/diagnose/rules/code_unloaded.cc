@@ -16,7 +16,7 @@ Verdict code_unloaded(const Case& it) {
   const std::string code = was->path.empty() ? "generated code" : std::string(base_name(was->path));
   return it.needing_history(
       {.id = "code-unloaded",
-       .summary = fmt::format("it ran {} after that had been unloaded", code),
+       .summary = fmt::format("it jumped into {}, which had been unloaded", code),
        .evidence = {fmt::format("It {}, which was in {}.", it.access(), describe(*was)),
                     Evidence(citation_of(*gone), fmt::format("Thread {} unmapped that {}{}.", gone->tid,
                                                              it.ago(gone->time), it.from(gone->stack)))},

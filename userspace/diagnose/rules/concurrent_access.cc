@@ -67,7 +67,7 @@ Verdict in_same_code(const Case& it) {
           it.beside(first_other),
           fmt::format("{} in {} too: {}{}.", count_of(count, "other thread") + (count == 1 ? " was" : " were"),
                       describe(*shared), fmt::join(others, ", "), count > others.size() ? ", ..." : ""))},
-      .advice = "check that what this code shares is under a lock. ThreadSanitizer can confirm a race.",
+      .advice = "check that a lock protects the data that these threads share. ThreadSanitizer can confirm a race.",
       .outranks_symptoms = true};
 }
 
@@ -88,7 +88,7 @@ Verdict on_same_stream(const Case& it) {
       .summary = "threads may have raced on a CUDA stream",
       .evidence = {fmt::format("It was inside {} on stream {}, which {} had used in the last 100 ms.", call->name,
                                hex(*call->stream), count_of(others, "other thread"))},
-      .advice = "sharing a stream is allowed, but its owner's own data needs a lock. Try a stream for each thread.",
+      .advice = "threads may share a stream, but the object that holds it needs a lock. Try a stream for each thread.",
       .outranks_symptoms = true};
 }
 

@@ -1,4 +1,4 @@
-// What was taken for a pointer is text, a number, or the pattern with which an allocator fills memory.
+// A pointer holds text, a number or an allocator's fill pattern, or a return address was overwritten.
 #include <array>
 #include <bit>
 #include <cmath>
@@ -52,7 +52,7 @@ std::string what_it_holds(std::uint64_t value) {
 Finding smashed_stack(const Case& it) {
   return {.id = "corrupt-pointer",
           .confidence = Confidence::likely,
-          .summary = "a return address had been overwritten, as by the overflow of a buffer on the stack",
+          .summary = "a return address had been overwritten, as happens when a buffer on the stack overflows",
           .evidence = {fmt::format("It faulted as it returned{}.",
                                    it.frames.empty() ? "" : " from " + describe(it.frames[0]))},
           .advice =
@@ -70,15 +70,15 @@ Verdict corrupt_pointer(const Case& it) {
   const Address pointer = it.origin ? it.origin->pointer : *it.address;
   const std::string content = it.origin && it.origin->home != nullptr ? "" : what_it_holds(number(pointer));
   if (content.empty()) return std::nullopt;
-  return Finding{
-      .id = "corrupt-pointer",
-      .confidence = Confidence::likely,
-      .summary = "it followed a pointer that had been overwritten with other data, or was never set",
-      .evidence = {fmt::format("The pointer was {}, which is {}.", hex(pointer), content)},
-      .advice =
-          "look for an object that was used after it was freed, a buffer beside it that overflowed, or an argument "
-          "of the wrong type. The data may say whose it was. AddressSanitizer stops at the first two.",
-      .explains = {"null-pointer"}};
+  return Finding{.id = "corrupt-pointer",
+                 .confidence = Confidence::likely,
+                 .summary = "it followed a pointer that had been overwritten with other data, or was never set",
+                 .evidence = {fmt::format("The pointer was {}, which is {}.", hex(pointer), content)},
+                 .advice =
+                     "look for an object that was used after it was freed, a buffer beside it that overflowed, or an "
+                     "argument of the wrong type. The data in the pointer may hint at what overwrote it. "
+                     "AddressSanitizer catches the first two.",
+                 .explains = {"null-pointer"}};
 }
 
 }  // namespace tracegpu::rules

@@ -1,4 +1,4 @@
-// Another thread was already in exit, or in the interpreter's shutdown.
+// The thread crashed while another was in exit, or in the interpreter's shutdown.
 #include "diagnose/rule_list.h"
 
 namespace tracegpu::rules {
@@ -29,7 +29,9 @@ Verdict crash_at_shutdown(const Case& it) {
     return Finding{
         .id = "crash-at-shutdown",
         .confidence = late ? Confidence::possible : Confidence::likely,
-        .summary = "it was still running while the process shut down, and seems to have used what that had destroyed",
+        .summary =
+            "it was still running while the process shut down, and seems to have used something that the shutdown had "
+            "destroyed",
         .evidence = {Evidence(it.beside(other.thread->tid),
                               fmt::format("Thread {} was in {}, {}.", other.thread->tid,
                                           frame->function == "Py_FinalizeEx" ? "the interpreter's shutdown" : "exit",

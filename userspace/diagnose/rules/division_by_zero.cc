@@ -1,4 +1,8 @@
 // The CPU trapped on arithmetic.
+//
+// [division-by-zero] An integer was divided by zero.
+// [division-overflow] The quotient of an integer division did not fit its type.
+// [floating-point-trap] A floating-point operation trapped, because traps had been turned on.
 #include "diagnose/rule_list.h"
 
 namespace tracegpu::rules {

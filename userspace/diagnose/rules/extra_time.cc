@@ -1,4 +1,16 @@
 // A slow rank spends more time than the others on something that its own stacks show.
+//
+// [more-work] The slow rank computes for longer than the others.
+// [more-gpu-work] It waits longer for its own GPU.
+// [rank-sleeps] It sleeps for longer.
+// [garbage-collection] It is in Python's garbage collector.
+// [gil-contention] It waits for the GIL.
+// [slow-loader] It waits for its DataLoader.
+// [waits-for-thread] It waits for another thread or process.
+// [slow-storage] It waits for a file.
+// [slow-peer] It waits for a server.
+// [page-faults] It keeps touching new memory, or waits for pages to be read or reclaimed.
+// [late-rank] It is in code that could not be read. This is a symptom.
 #include "diagnose/rule_list.h"
 #include "diagnose/slow_evidence.h"
 
@@ -18,12 +30,13 @@ constexpr Explanation explanations[] = {
      "call gc.freeze() once its large objects are built, or gc.disable() and collect on all ranks at the same step."},
     {Use::gil, "gil-contention", Blame::job, "move the work of the thread that holds the GIL into another process."},
     {Use::loader, "slow-loader", Blame::unknown,
-     "speed up what its loader's workers do or wait for, or give it more of them."},
+     "speed up the work of its DataLoader's workers, or whatever they wait for, or raise num_workers."},
     {Use::storage, "slow-storage", Blame::unknown,
      "check that filesystem from this host, or read and write ahead of the step."},
     {Use::paging, "page-faults", Blame::unknown,
      "check its host and its cgroup for a lack of memory, and the storage behind the files that it maps."},
-    {Use::peer, "slow-peer", Blame::unknown, "check that server and the way to it, or talk to it outside the step."},
+    {Use::peer, "slow-peer", Blame::unknown,
+     "check that server and the network path to it, or talk to it outside the step."},
     {Use::threads, "waits-for-thread", Blame::unknown, "speed up the thread or the process that it waits for."},
     {Use::sleeps, "rank-sleeps", Blame::unknown, "see why this rank sleeps there for longer than the others."},
     {Use::gpu, "more-gpu-work", Blame::unknown, "compare what the ranks run on their GPUs, with a profiler."},

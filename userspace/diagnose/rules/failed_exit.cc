@@ -1,4 +1,4 @@
-// The process exited with a failing status. Who asked for that is known, and why is not.
+// The process exited with a failing status. This is a symptom: the report says who called exit, but not why.
 #include "diagnose/abort_evidence.h"
 #include "diagnose/exception_evidence.h"
 #include "diagnose/rule_list.h"
@@ -11,7 +11,7 @@ Verdict failed_exit(const Case& it) {
   Finding finding{.id = "failed-exit",
                   .summary = fmt::format("it exited with status {}", std::get<FailedExit>(it.incident.what).status),
                   .evidence = story_of_exit(it),
-                  .advice = "see the end of its stderr, and what that code checks.",
+                  .advice = "read the end of its stderr, and see which condition makes that code exit.",
                   .symptom = true};
   if (it.last_words && it.last_words->are_certain()) finding.summary += " and the message " + quote(*it.last_words);
   const auto& interpreter = it.process.interpreter;

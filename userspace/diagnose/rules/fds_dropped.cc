@@ -38,7 +38,7 @@ Verdict at_the_limit(const Case& it, const DescriptorLoss& loss) {
     finding.evidence.push_back(fmt::format("In all it lost {} from {}.", count_of(loss.dropped, "descriptor"),
                                            count_of(loss.messages, "message")));
   if (loss.table) finding.evidence.push_back(fmt::format("It had {}.", describe(*loss.table)));
-  finding.evidence.emplace_back("recvmsg succeeds all the same, and only sets MSG_CTRUNC.");
+  finding.evidence.emplace_back("The program may not notice, because recvmsg still succeeds and only sets MSG_CTRUNC.");
   return finding;
 }
 
@@ -54,7 +54,7 @@ Verdict fds_dropped(const Case& it) {
     return Finding{
         .id = "fds-dropped",
         .confidence = link_to_crash(it, receipt->time, receipt->tid),
-        .summary = "the kernel dropped descriptors that were passed to it, because it gave no room for them",
+        .summary = "the kernel dropped descriptors that were passed to it, because its read left no room for them",
         .evidence = {describe_loss(it, *transfer)},
         .advice =
             "receive with recvmsg and a control buffer of CMSG_SPACE(count * sizeof(int)), and check MSG_CTRUNC."};

@@ -1,4 +1,6 @@
 // SIGBUS inside a file, because its filesystem had no page to give.
+//
+// [filesystem-full] The process took SIGBUS in a mapped file whose filesystem, such as /dev/shm, was full.
 #include "diagnose/rule_list.h"
 
 namespace tracegpu::rules {
@@ -19,7 +21,7 @@ Verdict filesystem_full(const Case& it) {
     finding.confidence = Confidence::possible;
     finding.summary = "/dev/shm may have been full";
     finding.evidence = {
-        fmt::format("It {}, in {}, and the kernel had no page to give.", it.access(), describe(mapping))};
+        fmt::format("It {}, in {}, and the kernel could not provide that page.", it.access(), describe(mapping))};
     return finding;
   }
   if (offset >= file->size) return std::nullopt;
@@ -30,7 +32,7 @@ Verdict filesystem_full(const Case& it) {
         .id = needed_room ? "filesystem-full" : "storage-error",
         .confidence = needed_room ? Confidence::likely : Confidence::possible,
         .summary = fmt::format("the filesystem of {} {}", mapping.path,
-                               needed_room ? "had no block to give: it is full, over its quota or failing"
+                               needed_room ? "could not allocate a block: it is full, over its quota or failing"
                                            : "could not read a page of it"),
         .evidence = {fmt::format("It {}, {} into the file, which has {}.", it.access(), format_size(offset),
                                  format_size(file->size))},
@@ -52,7 +54,7 @@ Verdict filesystem_full(const Case& it) {
                                 format_size(file->filesystem_size));
   finding.evidence = {
       fmt::format("It {}, {} into {}, which is inside the file.", it.access(), format_size(offset), describe(mapping)),
-      "ftruncate and mmap succeed on a full tmpfs. The first touch of each page does not."};
+      "On a full tmpfs, ftruncate and mmap still succeed. The error comes when a page is first used."};
   return finding;
 }
 

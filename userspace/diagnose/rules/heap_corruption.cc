@@ -1,4 +1,4 @@
-// One of malloc's own checks failed.
+// One of malloc's own checks failed. The damage was done earlier.
 #include <fmt/core.h>
 
 #include "diagnose/abort_evidence.h"
@@ -33,7 +33,7 @@ Verdict heap_corruption(const Case& it) {
   finding.evidence.emplace_back(meaning);
   if (const auto names = extensions_of(it.process); !names.empty())
     finding.evidence.emplace_back(
-        fmt::format("Its own libraries and extensions, the latest first: {}.", list_of_extensions(names)));
+        fmt::format("Its own libraries and extensions, most recently loaded first: {}.", list_of_extensions(names)));
   return finding;
 }
 

@@ -1,4 +1,4 @@
-// The CPU refused an instruction.
+// The CPU refused an instruction: it lacks that feature, or the compiler put a trap there.
 #include "diagnose/arch/x86.h"
 #include "diagnose/rule_list.h"
 

@@ -1,4 +1,4 @@
-// Another process, or the kernel, sent the signal. Why it did may be another finding.
+// Another process, or the kernel, sent a fatal signal. It is a symptom if only the sender is known, and not the reason.
 #include <fmt/format.h>
 
 #include "diagnose/circumstances.h"
@@ -25,12 +25,16 @@ std::optional<Account> account_of(const Case& it, const std::vector<SignalStep>&
   }
   if (sent == nullptr || !it.ended_from_outside()) return std::nullopt;
   if (auto account = motive_for(it, chain)) return account;
-  if (!sent->context) return bare("the kernel sent it " + signal, "see what asks for that signal, such as a timer.");
+  if (!sent->context)
+    return bare("the kernel sent it " + signal, "look for what makes the kernel send that signal, such as a timer.");
   if (const Actor* first = sender_of(*chain.back().signal); first != nullptr && first->name != sent->context->name) {
-    return bare(fmt::format("{} {} (uid {}) sent {} to {} {}, which led to its {}", first->pid, first->name,
-                            chain.back().signal->context_uid, signal_name(chain.back().signal->number),
-                            chain.back().receiver->pid(), chain.back().receiver->name, signal),
-                fmt::format("find out why {} sent it: a timeout, a watchdog, a scheduler or a person.", first->name));
+    return bare(
+        fmt::format("{} (pid {}, uid {}) sent {} to {} (pid {}), which led to its {}", first->name, first->pid,
+                    chain.back().signal->context_uid, signal_name(chain.back().signal->number),
+                    chain.back().receiver->name, chain.back().receiver->pid(), signal),
+        fmt::format(
+            "find out why {} sent the signal. The usual reasons are a timeout, a watchdog, a scheduler or a person.",
+            first->name));
   }
   const Actor& context = *sent->context;
   if (only_its_thread_exited(*sent)) {
@@ -45,9 +49,9 @@ std::optional<Account> account_of(const Case& it, const std::vector<SignalStep>&
   if (sent->context_exiting) {
     const bool container = sent->code == SI_KERNEL;
     return Account{
-        fmt::format("the kernel killed it when {} {} exited, {}", context.pid, context.name,
+        fmt::format("the kernel killed it when {} (pid {}) exited, {}", context.name, context.pid,
                     container ? "which was the init of its pid namespace" : "as it had asked with PR_SET_PDEATHSIG"),
-        fmt::format("find out why {} ended.", context.pid)};
+        fmt::format("find out why process {} ended.", context.pid)};
   }
   if (it.incident.sender() == nullptr) {
     if (context.pid != it.process.pid()) return bare("the kernel killed it", "dmesg may say why.");
@@ -60,17 +64,20 @@ std::optional<Account> account_of(const Case& it, const std::vector<SignalStep>&
     return each.process->pid() == context.pid && each.exception != nullptr && each.exception->type == "TimeoutExpired";
   };
   if (std::ranges::any_of(it.incident.consequences, raised_a_timeout)) {
-    return Account{
-        fmt::format("it ran past a timeout, so {} {} killed it and raised TimeoutExpired", context.pid, context.name),
-        "see below what it was doing when its time ran out, or give it longer.", Confidence::likely};
+    return Account{fmt::format("it ran past a timeout, so {} (pid {}) killed it and raised TimeoutExpired",
+                               context.name, context.pid),
+                   "see below what it was doing when its time ran out, or give it longer.", Confidence::likely};
   }
   const bool inside = it.timeline.process(context.pid, it.incident.time) != nullptr;
   const std::string who = context.pid == it.process.parent ? "its parent"
                           : inside                         ? "a process of the job"
                                                            : "a process outside the trace";
   const std::string how = sent->context_syscall == "write" ? "killed its cgroup" : "sent it " + signal;
-  return bare(fmt::format("{}, {} {} (uid {}), {}", who, context.pid, context.name, sent->context_uid, how),
-              fmt::format("find out why {} sent it: a timeout, a watchdog, a scheduler or a person.", context.name));
+  return bare(
+      fmt::format("{}, {} (pid {}, uid {}), {}", who, context.name, context.pid, sent->context_uid, how),
+      fmt::format(
+          "find out why {} sent the signal. The usual reasons are a timeout, a watchdog, a scheduler or a person.",
+          context.name));
 }
 
 // A worker's main thread often only waits, while another runs the user's code.

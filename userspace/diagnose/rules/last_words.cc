@@ -1,4 +1,4 @@
-// The thread said something as it aborted. That is shown whether or not anything knows what it means.
+// The process aborted with a message that is no known failure. This is a symptom.
 #include "diagnose/abort_evidence.h"
 #include "diagnose/rule_list.h"
 
@@ -18,7 +18,7 @@ std::string summary_of_words(const LastWords& words) {
     case WordsSource::rust:
       return "Rust code panicked with " + quote(words);
     case WordsSource::printed:
-      return "it gave up, and the last that its thread is known to have printed is " + quote(words);
+      return "it gave up, and the last message that its thread is known to have printed is " + quote(words);
     case WordsSource::python_exception:
     case WordsSource::exit_message:
     case WordsSource::stack:
@@ -39,10 +39,9 @@ Verdict last_words(const Case& it) {
   return Finding{.id = "last-words",
                  .summary = summary_of_words(words),
                  .evidence = surroundings_of(it, words),
-                 .advice = is_loose
-                               ? "that text may be older than the failure, so compare it with the end of the job's "
-                                 "stderr. Then see what that code checks."
-                               : "find what that code checks, and what it was given.",
+                 .advice = is_loose ? "that text may be older than the failure, so compare it with the end of the "
+                                      "job's stderr. Then see which condition makes that code fail."
+                                    : "see which condition makes that code fail, and what input it was given.",
                  .symptom = true};
 }
 

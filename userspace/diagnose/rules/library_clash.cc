@@ -1,4 +1,4 @@
-// Two loaded files that were not made to be in one process.
+// Two loaded libraries define the same symbols, were built for different C++ ABIs, or are copies of one runtime.
 #include "diagnose/rule_list.h"
 #include "incidents/libraries.h"
 
@@ -45,7 +45,7 @@ Verdict by_one_symbol(const Case& it) {
     return clash_between(
         it, callee.module, caller.module,
         {.confidence = interchangeable ? Confidence::possible : Confidence::likely,
-         .summary = fmt::format("{} and {} define the same symbols, and the one ended up in the other's copy",
+         .summary = fmt::format("{} and {} define the same symbols, and a call from one went to the other's copy",
                                 caller.module, callee.module),
          .evidence = {fmt::format(
              "{} called {}, which it defines itself, and the dynamic linker bound that to the one in {}.",

@@ -1,5 +1,7 @@
 // The dynamic loader ends a process itself when it cannot link it, and also when it runs out of memory or fails a
 // check. It writes its message in pieces, so no text is found.
+//
+// [loader-failed] The dynamic loader ended the process, usually because a library or a symbol is missing.
 #include <algorithm>
 
 #include "diagnose/rule_list.h"

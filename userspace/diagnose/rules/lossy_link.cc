@@ -1,4 +1,6 @@
 // The connections of one rank lose segments, and those between the others do not.
+//
+// [retransmits] TCP retransmits 1% or more of the segments on the slow rank's connections, and not on the others'.
 #include "diagnose/rule_list.h"
 #include "diagnose/slow_evidence.h"
 
@@ -9,7 +11,7 @@ Verdict lossy_link(const Case& it) {
   if (slow.straggler.sign != Straggler::Sign::retransmits) return std::nullopt;
   const auto [own, others] = retransmits_around(*slow.job, slow.rank());
   Finding finding = finding_on_slow_rank(
-      slow, "retransmits", fmt::format("TCP sends {:.1f}% of the segments on its connections again", 100 * own.share()),
+      slow, "retransmits", fmt::format("TCP retransmits {:.1f}% of the segments on its connections", 100 * own.share()),
       "check the counters of drops and errors on its network interface (ip -s link, ethtool -S) and on its switch "
       "port.",
       own.peers.size() > 1 ? Confidence::likely : Confidence::possible);

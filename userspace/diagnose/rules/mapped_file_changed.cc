@@ -1,4 +1,4 @@
-// A mapped file was truncated or rewritten.
+// A mapped file, such as a loaded library, was truncated or overwritten in place.
 #include "diagnose/rule_list.h"
 
 namespace tracegpu::rules {
@@ -54,7 +54,9 @@ Verdict rewritten(const Case& it) {
         .explains = {"concurrent-access", "illegal-instruction", "no-access-mapping"}};
     if (unrelocated) {
       finding.evidence.push_back(
-          fmt::format("It {}, an address that had lost its relocation. Even identical bytes do that.", it.access()));
+          fmt::format("It {}, an address that the loader had adjusted and the write had reset. That happens even if "
+                      "the new file is identical.",
+                      it.access()));
       finding.explains.emplace_back("null-pointer");
     } else if (involved) {
       finding.evidence.emplace_back("The crash was in that file's code, or in a call that it made.");

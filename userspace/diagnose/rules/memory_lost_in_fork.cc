@@ -1,4 +1,4 @@
-// The address is in a mapping of the parent that fork does not copy.
+// A forked child used memory that fork does not copy, such as its parent's pinned buffers.
 #include "diagnose/rule_list.h"
 
 namespace tracegpu::rules {

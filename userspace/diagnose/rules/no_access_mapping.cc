@@ -1,4 +1,4 @@
-// The protection of the mapping forbids the access.
+// The memory is mapped, but its protection forbids the access. This is a symptom.
 #include "diagnose/rule_list.h"
 
 namespace tracegpu::rules {
@@ -27,7 +27,8 @@ Verdict no_access_mapping(const Case& it) {
         "allocation was not recorded.";
   } else if (needed == 'w' &&
              (mapping.protection.find('x') != std::string::npos || !is_pointed_at(it, mapping.range))) {
-    finding.advice = "find where the address came from: it is more likely astray than meant for that memory.";
+    finding.advice =
+        "find where the address came from: it is more likely a stray pointer than one that was meant for that memory.";
   } else {
     finding.advice = needed == 'x'
                          ? "look for a corrupt function pointer, or generated code that was not made executable."

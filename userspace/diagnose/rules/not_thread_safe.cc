@@ -1,4 +1,4 @@
-// Two threads were in functions that must not run at the same time.
+// Two threads were in functions that must not run at the same time, such as getenv and setenv.
 #include "diagnose/circumstances.h"
 #include "diagnose/rule_list.h"
 

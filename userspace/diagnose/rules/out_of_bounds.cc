@@ -1,4 +1,4 @@
-// The pointer was sound, and the index or the loop took it out of its buffer.
+// The pointer was valid, and an index or a loop took it out of its buffer.
 #include "diagnose/rule_list.h"
 
 namespace tracegpu::rules {
@@ -10,7 +10,7 @@ Finding leaving_its_buffer(Confidence confidence, std::string summary, std::stri
           .summary = std::move(summary),
           .evidence = {std::move(evidence)},
           .advice =
-              "check the indexes, shapes and sizes that this code is given, since compiled code does not. "
+              "check the indexes, shapes and sizes that this code is given, since compiled code does not check them. "
               "AddressSanitizer, or NUMBA_BOUNDSCHECK=1 for numba, stops at the first bad access.",
           .explains = {"use-after-unmap", "no-access-mapping", "concurrent-access", "null-pointer", "corrupt-pointer",
                        "truncated-pointer"}};
@@ -21,7 +21,7 @@ std::string hint_about(const AddressOrigin& origin) {
   const std::int64_t index = origin.index.value_or(0);
   const bool large_home = origin.home->range.size() >= two_to_31 / 2;
   if (index >= -two_to_31 && index < -two_to_31 / 2 && large_home)
-    return "An index like that comes of a 32-bit integer that overflowed, in an array this large.";
+    return "In an array this large, such an index comes from a 32-bit integer that overflowed.";
   if (index >= 2 * two_to_31 - 65536 && index < 2 * two_to_31)
     return fmt::format("That index is {} taken as an unsigned 32-bit integer.", index - 2 * two_to_31);
   return {};
@@ -57,7 +57,7 @@ Verdict by_its_index(const Case& it, const AddressOrigin& origin) {
                      : fmt::format("it went out of bounds, {} of a buffer", direction);
   Finding finding = leaving_its_buffer(
       may_be_a_distance || may_be_stale ? Confidence::possible : Confidence::likely, summary,
-      fmt::format("It {} {}, which is {} {} a sound pointer, {}, into {}.", it.verb(), hex(origin.address),
+      fmt::format("It {} {}, which is {} {} a valid pointer, {}, into {}.", it.verb(), hex(origin.address),
                   format_size(forward ? origin.address - origin.pointer : origin.pointer - origin.address),
                   forward ? "after" : "before", hex(origin.pointer), describe(*origin.home)));
   if (by_element && forward) {

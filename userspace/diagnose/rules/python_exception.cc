@@ -23,12 +23,13 @@ Verdict python_exception(const Case& it) {
     finding.symptom = true;
     finding.advice = blames_a_peer(complaint) || complaint == Complaint::lost_connection
                          ? "look at the other end: a peer, perhaps on another host, may have failed first."
-                         : "see what the process that it names printed.";
+                         : "read the output of the process that the exception names.";
   } else if (const Roles said = roles_of(Described::message, words_of(it.incident));
              said.has(Role::outside_error) || said.has(Role::bad_data) || it.failed_call != nullptr) {
     finding.symptom = true;
     finding.advice =
-        "look at the file, the server or the device that it names. The trace does not show what was wrong with it.";
+        "look at the file, the server or the device that the exception names. The trace does not show what was wrong "
+        "with it.";
   } else if (said.has(Role::program_error) ||
              (!frames.empty() && is_users_python(frames[0]) && raised.chain[0].type != "RuntimeError")) {
     finding.blame = Blame::job;

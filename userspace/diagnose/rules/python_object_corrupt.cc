@@ -39,13 +39,13 @@ Verdict python_object_corrupt(const Case& it) {
           "It faulted in {}. The damage was done earlier, so the Python line is probably innocent.",
           it.python.collecting ? "the garbage collector, which visits every object" : "the interpreter's own code")},
       .advice =
-          "run with PYTHONMALLOC=debug, which fails closer to the damage. Look in the least proven extension for a "
+          "run with PYTHONMALLOC=debug, which fails closer to the damage. Look in the least tested extension for a "
           "borrowed reference that it returns or releases, and check the indexes and sizes that native code is given.",
       .explains = {"null-pointer", "corrupt-pointer", "concurrent-access", "out-of-bounds", "truncated-pointer"},
       .outranks_symptoms = true};
   if (!extensions.empty())
-    finding.evidence.emplace_back(
-        fmt::format("Its own libraries and extensions, the latest first: {}.", list_of_extensions(extensions)));
+    finding.evidence.emplace_back(fmt::format("Its own libraries and extensions, most recently loaded first: {}.",
+                                              list_of_extensions(extensions)));
   if (has_ctypes)
     finding.evidence.emplace_back("It had loaded ctypes, through which Python code can do the same damage.");
   return finding;

@@ -1,4 +1,6 @@
 // The ranks lost a peer, and the only one that had gone had ended well.
+//
+// [rank-ended] A rank exited with status 0, and the others then lost their connection to it.
 #include <fmt/core.h>
 
 #include "base/text.h"

@@ -1,4 +1,10 @@
 // A slow rank is ready to run, and gets no CPU.
+//
+// [cpu-throttled] The slow rank is stopped by its cgroup's CPU quota.
+// [cpu-affinity] It is bound to fewer CPUs than the others, and to too few for its threads.
+// [too-many-threads] It has more busy threads than the others, and too few CPUs for them.
+// [cpu-neighbour] Processes outside the job take its CPUs.
+// [waits-for-cpu] It waits for a CPU for another reason. This is a symptom.
 #include "diagnose/rule_list.h"
 #include "diagnose/slow_evidence.h"
 #include "phrases/threads.h"
@@ -86,8 +92,8 @@ Finding why_it_has_no_cpu(const Slow& slow) {
   } else {
     finding = finding_on_slow_rank(slow, "waits-for-cpu", "it is ready to run, and waits for a CPU",
                                    "see what else runs on its CPUs, with top.");
-    finding.evidence.emplace_back(
-        fmt::format("It has {}. No quota stopped it often, and other processes took little of them.", crowd));
+    finding.evidence.emplace_back(fmt::format(
+        "It has {}. A CPU quota stopped it rarely or never, and other processes took little of its CPU time.", crowd));
     finding.symptom = true;
   }
   if (!finding.symptom) finding.blame = Blame::job;

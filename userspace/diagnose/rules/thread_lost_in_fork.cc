@@ -15,9 +15,10 @@ Finding blaming(const Case& it, const ThreadLeftBehind& thread, Confidence confi
       .evidence = {std::move(evidence),
                    Evidence({thread.pid, thread.tid, thread.origin.started, thread.origin.stack},
                             fmt::format("Process {} started thread {}{}.", thread.pid, thread.tid, origin)),
-                   Evidence(it.its_fork(),
-                            fmt::format("It was forked {}{}. fork copies one thread: {} stayed behind.",
-                                        it.ago(it.process.key.started), it.from(fork.stack), fork.left_behind.size()))},
+                   Evidence(
+                       it.its_fork(),
+                       fmt::format("It was forked {}{}. A fork copies only one thread, and {} stayed in the parent.",
+                                   it.ago(it.process.key.started), it.from(fork.stack), fork.left_behind.size()))},
       .advice = R"(start workers with "spawn" or "forkserver", or fork before those threads start or after they end.)",
       .explains = {"use-after-unmap", "concurrent-access"}};
 }
@@ -39,7 +40,7 @@ Verdict touches_its_descriptor(const Case& it) {
                 : in_libc ? Confidence::observed
                           : Confidence::likely,
                 fmt::format("it {} a thread that exists only in its parent", joins ? "joined" : "used"),
-                fmt::format("The fault address is in the descriptor of thread {}{}.", left.tid,
+                fmt::format("The fault address is in glibc's structure for thread {}{}.", left.tid,
                             joins ? ", at the word that pthread_join reads" : "")));
   }
   return std::nullopt;

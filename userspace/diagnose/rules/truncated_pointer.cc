@@ -1,4 +1,4 @@
-// The pointer had been through a 32-bit integer.
+// A pointer was cut to 32 bits, as ctypes does when it is given no `restype`.
 #include "diagnose/rule_list.h"
 
 namespace tracegpu::rules {

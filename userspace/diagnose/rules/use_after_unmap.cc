@@ -1,4 +1,4 @@
-// The address had been unmapped.
+// The process used memory that had been unmapped.
 #include "diagnose/rule_list.h"
 
 namespace tracegpu::rules {
@@ -73,8 +73,8 @@ Verdict use_after_unmap(const Case& it) {
                                         it.ago(gone.time), it.from(gone.stack),
                                         under_users_line(it.timeline.stack(gone.stack))))},
       .advice = moved ? "take the pointer again after each realloc or resize."
-                : own ? "keep the buffer alive until its last use. A view or a pointer into it does not."
-                      : "keep the buffer alive until its last user is done, or make the two take turns.",
+                : own ? "keep the buffer alive until its last use. A view or a pointer into it does not keep it alive."
+                      : "keep the buffer alive until its last user is done, or protect it with a lock.",
       .explains = {"concurrent-access"}};
   if (!doubt.empty()) finding.evidence.push_back(doubt);
   return it.needing_history(finding);

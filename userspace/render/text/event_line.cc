@@ -15,7 +15,7 @@ namespace {
 std::string describe(const Signal& signal) {
   const Actor* sender = sender_of(signal);
   return fmt::format("sent {} by {}{}", signal_name(signal.number),
-                     sender != nullptr ? fmt::format("{} {}", sender->pid, sender->name) : "the kernel",
+                     sender != nullptr ? fmt::format("{} (pid {})", sender->name, sender->pid) : "the kernel",
                      signal.fate == SignalFate::ignored ? " (ignored)" : "");
 }
 

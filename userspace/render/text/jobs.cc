@@ -36,7 +36,7 @@ std::string describe(const RankFailure& failure) {
 
 std::string title_of(const JobRanks& job) {
   const std::size_t ranks = std::ranges::count_if(job.ranks, [](const Rank& rank) { return rank.number.has_value(); });
-  return fmt::format("{}: {} on {}", job.id.empty() ? "With no job id" : "Job " + job.id,
+  return fmt::format("{}: {} on {}", job.id.empty() ? "A job with no id" : "Job " + job.id,
                      ranks > 0 ? count_of(ranks, "rank") : "processes with no rank", count_of(job.hosts(), "host"));
 }
 
@@ -52,22 +52,23 @@ std::string verdict_on(const JobRanks& job) {
                        format_duration(spread));
   }
   if (first.failure->left_early) {
-    return fmt::format("First to end: {}, with status 0. The ranks that still needed it then lost it.", name_of(first));
+    return fmt::format(
+        "First to end: {}, with status 0. The ranks that still needed it then lost their connection to it.",
+        name_of(first));
   }
   if (!first.failure->followed && job.may_lack_culprit()) {
     return fmt::format(
-        "The ranks that were recorded may only have followed one that was not. The first was {}, with {}.",
+        "The recorded ranks may have failed only because of a rank that was not recorded. The first was {}, with {}.",
         name_of(first), describe(*first.failure));
   }
   if (first.failure->followed) {
-    return fmt::format("The ranks that were recorded only followed a failure elsewhere. The first was {}, with {}.",
+    return fmt::format("The recorded ranks failed only because of a failure elsewhere. The first was {}, with {}.",
                        name_of(first), describe(*first.failure));
   }
   if (!job.too_close.empty()) {
     std::vector<std::size_t> tied{0};
     tied.insert(tied.end(), job.too_close.begin(), job.too_close.end());
-    return fmt::format("Which failed first is closer than the clocks can tell: {} failed within {}.",
-                       names_of(job, tied),
+    return fmt::format("The hosts' clocks cannot tell which failed first: {} failed within {}.", names_of(job, tied),
                        format_duration(job.ranks[tied.back()].failure->time - first.failure->time));
   }
   const bool partial = !job.unrecorded.empty() || job.missing() > 0;

@@ -53,6 +53,8 @@ std::string utc_time(const Timeline& timeline, Time time) {
 void write_command(Page& page, const Timeline& timeline, const Incident& incident) {
   constexpr std::size_t fits = 72;
   std::string command = fmt::format("{}", fmt::join(incident.process->program.arguments, " "));
+  // A process that sets its own title, as Ray's workers do, pads it.
+  command.erase(command.find_last_not_of(' ') + 1);
   if (!page.shows_all()) command = shortened(command, fits);
   page.line(fmt::format("{}, {}: {}", timeline.header().host, utc_time(timeline, incident.time), command),
             Style::quiet);
@@ -151,19 +153,20 @@ void write_no_incident(Page& page, const Timeline& timeline) {
     const std::string& target = timeline.header().target;
     const std::string span = format_duration(look->time - look->still_since);
     if (look->time == look->still_since) {
-      page.line(fmt::format("One look at {}, which cannot show whether it hangs.", target));
+      page.line(fmt::format("This is a single reading of {}, which cannot show whether it hangs.", target));
     } else if (saw_whole_job(timeline)) {
       const bool was_sampled =
           std::ranges::any_of(timeline.processes(), [](const auto& each) { return Slow::may_be_in(each.second); });
-      page.line(
-          fmt::format("No hang was found in {} of {}{}.", span, target, was_sampled ? "" : ": it is moving, or idle"));
+      page.line(fmt::format("No hang was found in {} of watching {}{}.", span, target,
+                            was_sampled ? "" : ": it is moving, or idle"));
       write_time_shares(page, time_of_jobs(std::array{&timeline}));
     } else {
-      page.line(fmt::format("Part of {} could not be seen, so {} of it cannot show whether it hangs.", target, span));
+      page.line(fmt::format("Part of {} could not be seen, so this snapshot of {} cannot show whether it hangs.",
+                            target, span));
     }
     return;
   }
-  page.line(fmt::format("No incident in {} of {}.", format_duration(timeline.now() - timeline.header().started),
+  page.line(fmt::format("No incident in {} of tracing {}.", format_duration(timeline.now() - timeline.header().started),
                         timeline.header().target));
   write_other_drops(page, timeline);
 }
@@ -185,7 +188,10 @@ std::vector<std::string> limits_of(const Timeline& timeline, const std::vector<I
     return incident.findings.empty() || incident.findings[0].symptom;
   };
   if (const auto start = timeline.window_start(); start && (all || std::ranges::all_of(incidents, is_unexplained))) {
-    notes.push_back(fmt::format("Of the time before {}, only long-lived facts were kept.", utc_time(timeline, *start)));
+    notes.push_back(
+        fmt::format("Events before {} were too old to keep. Only the processes, threads and mappings that still "
+                    "existed then are known.",
+                    utc_time(timeline, *start)));
   }
   // A snapshot's looks need none of the hooks that a kernel may lack.
   if (timeline.end_reason() == "snapshot") return notes;

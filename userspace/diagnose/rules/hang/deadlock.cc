@@ -1,4 +1,4 @@
-// The chain of waits comes back to where it began.
+// The waits form a cycle, through locks, the GIL, a join, a full pipe or collectives.
 #include "diagnose/hang_evidence.h"
 #include "diagnose/rule_list.h"
 #include "incidents/waits/frames.h"
@@ -39,9 +39,11 @@ Verdict deadlock(const Case& it) {
   } else if (cycle.size() == 1 && std::ranges::any_of(hang.end().stack->frames, &Frame::signal_frame)) {
     advice = "call only async-signal-safe functions in a signal handler: set a flag there, and do the work outside it.";
   } else if (cycle.size() == 1) {
-    advice = "do not wait for what only this thread can give: release the lock first, or do the inner work directly.";
+    advice =
+        "release a lock before the same thread takes it again, and run a task directly if only the waiting thread "
+        "could run it.";
   } else if (waits_on(WaitKind::join) || waits_on(WaitKind::child)) {
-    advice = "release the lock before waiting for the one that needs it to end.";
+    advice = "release the lock before joining the thread or the process that needs it.";
   }
   const bool one_process = !any([&](const Waiter& waiter) { return waiter.process != hang.end().process; });
   std::vector<std::string> names;

@@ -8,7 +8,7 @@ Verdict descriptor_leaked(const Case& it) {
   const Hang& hang = hang_of(it);
   if (ends_at(hang, Obstacle::leaked_descriptor)) {
     return finding_on_chain(
-        it, "descriptor-leaked", end_of_chain(hang) + ", having inherited it",
+        it, "descriptor-leaked", end_of_chain(hang) + ", through an inherited descriptor",
         "close that descriptor in the process that inherited it, or redirect a background process's output.");
   }
   if (!ends_at(hang, Obstacle::own_descriptor)) return std::nullopt;

@@ -1,4 +1,4 @@
-// Two processes have joined as the same rank, so the others wait for a rank that nobody is.
+// Two processes have joined as the same rank, so the others wait for a rank that is missing.
 #include "diagnose/hang_evidence.h"
 #include "diagnose/rule_list.h"
 

@@ -15,12 +15,12 @@ Verdict exit_blocked(const Case& it) {
     const bool is_thread = awaited.process == hang.step(i).process;
     Finding finding = finding_on_chain(
         it, "exit-blocked",
-        fmt::format("{}{} has finished, but cannot exit before {}{} has ended, and that {}", who_holds_up(hang),
+        fmt::format("{}{} has finished, but cannot exit before {}{} has ended, and that {} {}", who_holds_up(hang),
                     name_of(graph, hang.chain.steps[i]), name_beside(graph, hang.chain.steps[i + 1], hang.step(i)),
                     is_thread && !awaited.thread->daemon && !awaited.thread->python_name.empty()
                         ? ", which is not a daemon,"
                         : "",
-                    doing_of(graph, awaited)),
+                    is_thread ? "thread" : "process", doing_of(graph, awaited)),
         fmt::format("tell that {} to stop before the program ends, or start it as a daemon.",
                     is_thread ? "thread" : "process"));
     finding.explains = {"polls", "sleeps", "spins", "descriptor-leaked", "no-progress"};

@@ -1,4 +1,6 @@
 // A lock names a holder that no longer exists.
+//
+// [lock-holder-ended] A thread waits for a lock whose holder no longer exists.
 #include "diagnose/hang_evidence.h"
 #include "diagnose/rule_list.h"
 

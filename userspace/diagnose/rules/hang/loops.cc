@@ -1,4 +1,9 @@
 // The thread at the end of the chain waits for nobody in particular: it polls, spins, sleeps or is merely slow.
+//
+// [polls] The chain of waits ends at a loop that polls, for example for a lock file.
+// [spins] It ends at a busy loop in which nothing changes.
+// [sleeps] It ends at a long sleep.
+// [slow-rank] A rank was still working when the others timed out, or stayed in one function all through a snapshot.
 #include "diagnose/hang_evidence.h"
 #include "diagnose/rule_list.h"
 
@@ -24,7 +29,7 @@ Verdict loops(const Case& it) {
         it, "slow-rank", end_of_chain(hang),
         "take another snapshot later. If it is still there, find out why that function does not return.");
     finding->confidence = Confidence::possible;
-    finding->evidence.emplace_back("It is at work, so this may as well be a long computation that will end.");
+    finding->evidence.emplace_back("It is running, so this may also be a long computation that will end.");
   } else if (ends_at(hang, Obstacle::works) && hang.timed_out) {
     finding = finding_on_chain(it, "slow-rank", end_of_chain(hang) + ", and did not reach the collective in time",
                                "raise the timeout, or move this work to where the other ranks do not wait for it.");

@@ -1,4 +1,4 @@
-// The chain is lost: this says where, and gives the facts.
+// A thread waits, and it is not known who should end that wait. This is a symptom.
 #include "diagnose/hang_evidence.h"
 #include "diagnose/rule_list.h"
 #include "incidents/waits/frames.h"
@@ -15,8 +15,8 @@ Verdict no_progress(const Case& it) {
   Finding finding = finding_on_chain(
       it, "no-progress",
       end_of_chain(hang) + (end.obstacle == Obstacle::idle ? "" : ", and nothing that could end that wait is moving"),
-      "the chain of waits is lost here. Find the code that should end this wait, and whether its thread is still "
-      "there.");
+      "find the code that should end this wait, and check whether its thread is still alive. The recording does not "
+      "show which code that is.");
   std::size_t shown = 0;
   for (const std::size_t other : end.on) {
     const bool told = std::ranges::count(hang.chain.steps, other) > 0;

@@ -1,4 +1,4 @@
-// An exception took a rank out of step, or ended the program, and its clean-up waits for ever.
+// A rank or a program raised an exception, and its clean-up waits for ever.
 #include "diagnose/hang_evidence.h"
 #include "diagnose/rule_list.h"
 
@@ -21,8 +21,8 @@ Verdict raised_then_waits(const Case& it) {
                          fmt::format("{}{} raised \"{}\", and in its clean-up it {}", lead,
                                      lead.empty() || !awaited ? name_of(graph, hang.chain.steps[i]) : "it",
                                      describe(*exception), doing_of(graph, waiter)),
-                         "mend that exception. So that the next one ends the job, print it and exit without waiting "
-                         "for other ranks or threads.");
+                         "remove the cause of that exception. To make such an error end the job, print it and exit "
+                         "without waiting for other ranks or threads.");
     finding.blame = is_known_as(Role::program_error, exception->type) ? Blame::job : Blame::unknown;
     finding.explains = {"collective-mismatch"};
     return finding;

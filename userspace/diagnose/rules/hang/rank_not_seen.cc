@@ -1,4 +1,7 @@
 // Every rank that was looked at waits in the same collective, so what holds them up is elsewhere.
+//
+// [rank-not-seen] Every rank that was examined waits in the same collective. Take snapshots on the other hosts too.
+// [rank-ended] The ranks wait for one that has already ended.
 #include "diagnose/hang_evidence.h"
 #include "diagnose/rule_list.h"
 #include "incidents/job/ranks.h"
@@ -42,7 +45,7 @@ Verdict rank_not_seen(const Case& it) {
 
   const RankThreads* member = graph.rank_of(hang.origin());
   const auto missing = member != nullptr ? graph.ranks_missing_beside(*member) : std::nullopt;
-  std::string summary = waits + ", and no rank that was looked at holds that up";
+  std::string summary = waits + ", and none of the ranks that were examined is holding it up";
   std::string advice =
       "take a snapshot on each other host of the job, and give all the recordings to trace-gpu report. If this is the "
       "whole job, check that every rank was started, and that all were given the same world size and address.";
@@ -57,7 +60,7 @@ Verdict rank_not_seen(const Case& it) {
         "check that the ranks use the same group and sizes, and the network between them: GLOO_SOCKET_IFNAME or "
         "NCCL_SOCKET_IFNAME may name the wrong interface.";
   } else if (missing) {
-    summary = fmt::format("{}, and {} {} of a world size of {} {} missing from what was looked at", waits,
+    summary = fmt::format("{}, and {} {} of a world size of {} {} missing from the processes that were examined", waits,
                           missing->size() > 1 ? "ranks" : "rank", ranges_of(*missing),
                           graph.waiters[member->main].process->program.placing.world_size.value_or(0),
                           missing->size() > 1 ? "are" : "is");

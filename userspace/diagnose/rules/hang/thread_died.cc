@@ -1,4 +1,4 @@
-// A thread or a task has ended, and another thread of its process still waits for something that nobody is providing.
+// A thread waits for something that a thread or a task which has ended was to provide.
 #include "diagnose/hang_evidence.h"
 #include "diagnose/rule_list.h"
 #include "incidents/waits/motion.h"
@@ -7,10 +7,9 @@ namespace tracegpu::rules {
 namespace {
 
 Finding finding_on_death(const Case& it, const std::string& death) {
-  Finding finding =
-      finding_on_chain(it, "thread-died", fmt::format("{}, but {}", end_of_chain(hang_of(it)), death),
-                       "mend what ended it. Pass such an exception on to whoever waits for its work, or give "
-                       "that wait a timeout.");
+  Finding finding = finding_on_chain(it, "thread-died", fmt::format("{}, but {}", end_of_chain(hang_of(it)), death),
+                                     "find out what ended that thread or task. Pass such an exception on to whoever "
+                                     "waits for its work, or give that wait a timeout.");
   finding.explains = {"no-progress", "polls"};
   return finding;
 }

@@ -1,4 +1,10 @@
 // The chain leaves the job: for a server, a file, the kernel, the GPU or somebody else's process.
+//
+// [waits-for-peer] The chain of waits ends at a network connection.
+// [waits-for-file] It ends at a file, such as a FIFO that nobody opens.
+// [waits-in-kernel] It ends inside the kernel, as on a hung mount.
+// [waits-for-outsider] It ends at a process outside the job.
+// [waits-for-gpu] It ends at the GPU. This is a symptom.
 #include <fmt/format.h>
 
 #include "diagnose/hang_evidence.h"
@@ -16,7 +22,8 @@ Verdict waits_outside(const Case& it) {
     const char* advice;
   };
   constexpr Account accounts[] = {
-      {Obstacle::peer, "waits-for-peer", "check that peer and the way to it, and give the connection a timeout."},
+      {Obstacle::peer, "waits-for-peer",
+       "check that peer and the network path to it, and give the connection a timeout."},
       {Obstacle::fifo, "waits-for-file",
        "start whatever should open the other end, or open the file without blocking."},
       {Obstacle::kernel, "waits-in-kernel", "check the filesystem or the device that it waits for. dmesg may name it."},
@@ -36,8 +43,9 @@ Verdict waits_outside(const Case& it) {
     const CudaCall& launch = *stream->oldest;
     finding.evidence.emplace_back(
         Citation{it.process.pid(), launch.tid, launch.began},
-        fmt::format("Its oldest launch that is not known to have finished is {}, the first of {} on that stream.",
-                    launch.kernel.empty() ? launch.name : kernel_name(launch.kernel), stream->launches));
+        fmt::format("Its oldest launch that is not known to have finished is {}{}.",
+                    launch.kernel.empty() ? launch.name : kernel_name(launch.kernel),
+                    stream->launches > 1 ? fmt::format(", the first of {} on that stream", stream->launches) : ""));
   }
   if (const auto& mount = hang.end().thread->mount; mount && account->obstacle == Obstacle::kernel) {
     finding.summary += ", on " + describe(*mount);

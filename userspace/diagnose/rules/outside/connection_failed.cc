@@ -1,4 +1,7 @@
 // The other end of a connection closed it, or was not listening.
+//
+// [peer-closed] The process at the other end of a TCP connection had closed it, or had ended.
+// [connect-failed] A connection was refused, or had no answer.
 #include "diagnose/outside_evidence.h"
 #include "diagnose/rule_list.h"
 #include "incidents/job/job.h"
@@ -45,11 +48,11 @@ Verdict peer_closed(const Case& it) {
       .summary = fmt::format(
           "the other end of its connection was {}, which {}",
           peer.process == &it.process ? "the process itself" : name_of(peer, it.timeline, it.incident), fate),
-      .evidence = {evidence_of(it, peer, "opened that end, " + peer.call->local)},
+      .evidence = {evidence_of(it, peer, "opened that end of the connection, " + peer.call->local)},
       .advice = "keep that process and its socket alive until its peers are done, or have this one reconnect."};
   // A rank that is still shutting down may yet turn out to have failed.
   finding.symptom = was_failing(peer) || (peer.process->program.rank && !ended_well(*peer.process));
-  if (finding.symptom) finding.advice = "find out why that process did.";
+  if (finding.symptom) finding.advice = "find out why that process closed the connection or ended.";
   if (finding.symptom && it.known) return std::nullopt;
   return outside_finding(it, std::move(finding));
 }
@@ -80,7 +83,7 @@ Verdict connect_failed(const Case& it) {
     const std::string fate = fate_of(it, each, failed.time);
     if (is_there && each.time > failed.time) {
       finding.summary = fmt::format("it connected to {} before {} was listening there", failed.peer, who);
-      finding.advice = "wait until the server is ready, or try the connect again.";
+      finding.advice = "wait until the server is ready, or retry the connection.";
     } else if (is_there && !fate.empty()) {
       finding.summary = fmt::format("the server on {} was {}, which {}", failed.peer, who, fate);
       finding.advice = "keep the server running until its clients are done.";

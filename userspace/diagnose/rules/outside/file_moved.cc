@@ -1,5 +1,9 @@
 // The file was there, until a process renamed, removed or replaced it or a folder above it; or it came
 // too soon or too late.
+//
+// [file-moved] A process renamed, removed or replaced the file, or a folder above it.
+// [file-exists] Another process had just made the file or the folder.
+// [file-not-made-yet] Another process made the file only afterwards.
 #include "diagnose/outside_evidence.h"
 #include "diagnose/rule_list.h"
 
@@ -50,8 +54,8 @@ Verdict file_moved(const Case& it) {
                               verb, replaced ? act.new_path : act.path),
        .evidence = {evidence_of(it, *last, verb == "renamed" ? "renamed it to " + act.new_path : verb + " it")},
        .advice = is_own ? "keep the file until its last use, or use its new name."
-                        : "let only one process do that, and only once the others are done with the file, as after a "
-                          "barrier."}));
+                        : "let only one process move or remove the file, once the others are done with it. A barrier "
+                          "can ensure that."}));
 }
 
 // One process makes a file or a folder, and another does not wait for that, or tries to make it too.
@@ -81,7 +85,7 @@ Verdict file_raced(const Case& it) {
                                 : fmt::format("it needed {} before {} had made it", made_by(*maker.call), who),
            .evidence = {evidence_of(it, maker, "made it")},
            .advice = was_there ? "let one process make it, or accept that it exists, as exist_ok=True does."
-                               : "wait for that process, as at a barrier."});
+                               : "wait for that process, for example at a barrier."});
 }
 
 }  // namespace tracegpu::rules

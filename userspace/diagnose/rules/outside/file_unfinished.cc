@@ -32,8 +32,8 @@ Verdict file_unfinished(const Case& it) {
   Finding finding{.id = "file-unfinished",
                   .confidence = Confidence::likely,
                   .advice =
-                      "write to another name and rename it when it is complete, and have the readers wait for that, as "
-                      "at a barrier."};
+                      "write to another name and rename it when it is complete, and have the readers wait for that, "
+                      "for example at a barrier."};
   // A program may close the descriptor that it opened and write to a copy, so on this host the kernel's word counts.
   const auto was_writing = [&](const PlacedCall& each) {
     const bool kernel_knows = each.timeline == &it.timeline && each.time < read->time;

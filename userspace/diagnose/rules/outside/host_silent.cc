@@ -49,7 +49,8 @@ Verdict host_silent(const Case& it) {
   if (hang != nullptr) finding.evidence.push_back(evidence_on(it, hang->company_at(0)));
   if (!is_sure)
     finding.evidence.emplace_back(
-        "Nothing shows that its ranks fell silent too, so it may be only its uplink that has stopped.");
+        "Nothing shows that its ranks fell silent too, so perhaps only the service trace-gpu-uplink has stopped "
+        "there.");
   std::vector<std::string> others;
   for (const auto& [time, other] : silent) {
     if (other != header) others.push_back(other->host);

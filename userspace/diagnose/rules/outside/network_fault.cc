@@ -75,7 +75,7 @@ Verdict network_fault(const Case& it) {
   Finding finding{.id = "network-fault",
                   .confidence = Confidence::likely,
                   .summary = listed({faults.begin(), faults.end()}, 3),
-                  .advice = "check that link, its cable and its switch. The job itself may be sound.",
+                  .advice = "check that link, its cable and its switch. The job itself may be fine.",
                   .explains = {"rank-not-seen", "deadlock", "collective-mismatch", "waits-for-peer", "waits-for-gpu",
                                "no-progress"},
                   .outranks_symptoms = true,
@@ -84,14 +84,14 @@ Verdict network_fault(const Case& it) {
   for (const auto& [way, stuck] : unanswered) {
     if (finding.evidence.size() >= 3) break;
     finding.evidence.emplace_back(fmt::format(
-        "No answer comes on {} {}. One has tried {} times in a row, with {} waiting.",
+        "No answer comes on {} {}. TCP has tried {} times in a row on one connection, with {} waiting to be delivered.",
         count_of(stuck.first, "connection"), way, stuck.second->backoff, format_size(stuck.second->unsent)));
   }
   if (faults.empty()) {
     finding.summary =
         fmt::format("nothing that is sent {} is acknowledged: the network between them, or that host, is down",
                     unanswered.begin()->first);
-    finding.advice = "check that host, and then the way to it.";
+    finding.advice = "check that host, and then the network path to it.";
   }
   if (const auto* hang = std::get_if<Hang>(&it.incident.what)) {
     finding.evidence.push_back(evidence_on(it, hang->company_at(0)));

@@ -11,8 +11,8 @@ Verdict port_in_use(const Case& it) {
   const std::string port = failed.local.substr(failed.local.rfind(':') + 1);
   Finding finding{.id = "port-in-use",
                   .advice =
-                      "give each its own port, or bind to port 0 and pass the port on. One that was free when it was "
-                      "probed can be taken before it is used."};
+                      "give each server its own port, or bind to port 0 and tell the clients which port it got. A port "
+                      "that was free when it was checked can be taken before it is used."};
   for (const PlacedCall& each : calls_on_all_hosts(it.timeline, it.incident, [&](const OutsideCall& act) {
          return act.act != Act::none && may_be_same_endpoint(act.local, failed.local);
        })) {
@@ -44,8 +44,7 @@ Verdict port_in_use(const Case& it) {
   const bool is_of_job = it.timeline.process(holder.pid, failed.time) != nullptr;
   if (holder.kind == PortHolder::Kind::closed_connections) {
     finding.summary = fmt::format(
-        "port {} was held by connections of an earlier run, which had been closed and were waiting out their minute",
-        port);
+        "port {} was held by connections of an earlier run, which had been closed and were still in TIME_WAIT", port);
     finding.advice = "set SO_REUSEADDR before the bind, or wait a minute.";
   } else if (holder.pid == Pid{}) {
     finding.summary = fmt::format(

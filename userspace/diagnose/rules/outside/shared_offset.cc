@@ -1,4 +1,4 @@
-// Processes that hold one open file, as after a fork, moved its offset under each other.
+// Processes that share one open file, as after a fork, moved each other's offset in it.
 #include "diagnose/outside_evidence.h"
 #include "diagnose/rule_list.h"
 #include "phrases/threads.h"
@@ -15,10 +15,10 @@ Verdict shared_offset(const Case& it) {
   return outside_finding(
       it, {.id = "shared-offset",
            .confidence = read_bad_data(it) ? Confidence::likely : Confidence::possible,
-           .summary = fmt::format("it shares one open {} with {}, so each moves the other's offset", seek.call->path,
-                                  process_name(*seek.process)),
-           .evidence = {evidence_of(it, seek, "sought in that file just after this process had")},
-           .advice = "open the file in each process, after the fork, as in a DataLoader's worker_init_fn."});
+           .summary = fmt::format("it shares one open copy of {} with {}, so each moves the other's offset in the file",
+                                  seek.call->path, process_name(*seek.process)),
+           .evidence = {evidence_of(it, seek, "called lseek on that file just after this process did")},
+           .advice = "open the file in each process, after the fork, for example in a DataLoader's worker_init_fn."});
 }
 
 }  // namespace tracegpu::rules

@@ -1,4 +1,8 @@
 // A filesystem refused a call: it was full, over its quota, read-only or failing.
+//
+// [disk-full] A filesystem or a quota had no space or no inodes left.
+// [read-only-mount] The process wrote to a read-only mount.
+// [storage-error] A disk or a file server failed, as with EIO or ESTALE.
 #include "diagnose/outside_evidence.h"
 #include "diagnose/rule_list.h"
 
@@ -33,14 +37,14 @@ Verdict storage_failed(const Case& it) {
   } else if (call.error == ESTALE) {
     finding = {
         .id = "storage-error",
-        .summary = fmt::format("the server of {} no longer knew {}", where, call.path),
+        .summary = fmt::format("the server of {} no longer recognized {}", where, call.path),
         .advice = "see whether another host removed or replaced the file. If not, the server may have restarted.",
         .symptom = true};
   } else {
     finding = {.id = "storage-error",
                .summary = where + (call.error == EROFS ? " has become read-only, as a filesystem does after errors"
                                                        : " is failing"),
-               .advice = is_shared ? "check that server and the way to it. dmesg may say more."
+               .advice = is_shared ? "check that server and the network path to it. dmesg may say more."
                                    : "check that disk. dmesg may name it.",
                .action = is_shared ? Action::retry : Action::retry_elsewhere};
     finding.confidence = Confidence::likely;

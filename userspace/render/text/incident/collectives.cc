@@ -40,8 +40,8 @@ class CommunicatorWriter {
   void write_calls(const CommunicatorRank& rank, Time time) {
     const NcclCommunicator& state = *rank.state;
     std::string text = "This is " + name_of(rank, false);
-    if (state.being_made) text += ", still inside the call that makes it";
-    if (state.error) text += fmt::format(", whose making failed with NCCL's error {}", *state.error);
+    if (state.being_made) text += ", still inside the call that creates it";
+    if (state.error) text += fmt::format(", whose creation failed with NCCL's error {}", *state.error);
     if (rank.collectives.value_or(0) > 0) text += ", after " + count_of(*rank.collectives, "collective");
     if (!state.error && state.ended && *state.ended <= time)
       text +=

@@ -264,7 +264,7 @@ void write_cuda_error(Page& page, const IncidentView& view) {
                                : fmt::format("{} in thread {} returned", describe(error.call), error.call.tid);
   page.paragraph("", fmt::format("Error: {} {} ({}): {}.", what, cuda_result_name(result), result,
                                  meaning_of_sticky_error(result)));
-  page.paragraph("  ", fmt::format("{}{} is of no more use.", context, on_device(error.device)));
+  page.paragraph("  ", fmt::format("{}{} can no longer be used.", context, on_device(error.device)));
   if (const Stack* stack = std::get<CudaError>(incident.what).stack(timeline, incident))
     write_stack(page, page.shows_all() ? *stack : from_the_failed_call(*stack), 12);
   if (suspects.unfinished.empty()) return;

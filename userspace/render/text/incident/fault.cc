@@ -15,19 +15,19 @@ namespace {
 std::string describe_sending(const Incident& incident) {
   const std::string name = signal_name(incident.signal());
   if (const auto& oom = incident.process->oom_kill) {
-    return fmt::format("{} from the OOM killer, while {} {} was allocating", name, oom->allocator.pid,
-                       oom->allocator.name);
+    return fmt::format("{} from the OOM killer, while {} (pid {}) was allocating", name, oom->allocator.name,
+                       oom->allocator.pid);
   }
   if (incident.sent() != nullptr && incident.sent()->context_exiting && incident.sent()->context) {
-    return fmt::format("{} from the kernel, because {}{} {} exited", name,
-                       only_its_thread_exited(*incident.sent()) ? "a thread of " : "", incident.sent()->context->pid,
-                       incident.sent()->context->name);
+    return fmt::format("{} from the kernel, because {}{} (pid {}) exited", name,
+                       only_its_thread_exited(*incident.sent()) ? "a thread of " : "", incident.sent()->context->name,
+                       incident.sent()->context->pid);
   }
   const Actor* sender = incident.sender();
   if (sender == nullptr)
     return name + (incident.sent() != nullptr ? " from the kernel" : "; its origin was not captured");
   if (sender->pid != incident.process->pid()) {
-    return fmt::format("{} sent by {} {} (uid {})", name, sender->pid, sender->name, incident.sent()->context_uid);
+    return fmt::format("{} sent by {} (pid {}, uid {})", name, sender->name, sender->pid, incident.sent()->context_uid);
   }
   if (incident.is<Kill>() && !incident.sent()->context_syscall.ends_with("kill"))
     return fmt::format("{} from the kernel, at its thread {}'s {}", name, sender->tid,
@@ -41,12 +41,15 @@ std::string describe_fault(const Incident& incident, const Fault& fault) {
     const bool protection = fault.signal == SIGSEGV || fault.signal == SIGBUS;
     return fmt::format("{} with no address ({}){}", signal_name(fault.signal), code,
                        protection && &fault == incident.fault()
-                           ? ", as for a non-canonical pointer or a misaligned vector access"
+                           ? ", as happens with a wild (non-canonical) pointer or a misaligned vector access"
                            : "");
   }
   if (fault.access.empty()) return fmt::format("{} at {}", code, hex(*fault.address));
-  return fmt::format("{} {} ({})", fault.access == "write" ? "write to" : fault.access + " of", hex(*fault.address),
-                     code);
+  return fmt::format("{} {} ({})",
+                     fault.access == "write"   ? "write to"
+                     : fault.access == "fetch" ? "jump to"
+                                               : fault.access + " of",
+                     hex(*fault.address), code);
 }
 
 std::string describe_handling(const IncidentView& view) {
@@ -88,7 +91,8 @@ std::string describe_address(const Timeline& timeline, const Incident& incident,
     const Time forgotten = incident.process->memory.content().forgotten_until;
     if (forgotten == Time{} || number(address) < lowest_mappable) return "Nothing was mapped there.";
     return fmt::format(
-        "Nothing was mapped there. It may have been freed: the trace forgot what was unmapped over {} earlier.",
+        "Nothing was mapped there. It may have been freed: the trace no longer holds what was unmapped more than {} "
+        "earlier.",
         format_duration(std::max(incident.time - forgotten, Duration{})));
   }
   const Unmapping& gone = *facts.unmapping;

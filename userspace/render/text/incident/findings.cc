@@ -21,14 +21,13 @@ std::string words_of_best_finding(const Incident& incident) {
 
 std::string judgement_of(const Incident& incident) {
   return fmt::format("Blame: {}. Action: {}.{}", blame_name(incident.blame), action_name(incident.action),
-                     !incident.root   ? " It may only reflect a failure on another host."
+                     !incident.root   ? " This may be only a consequence of a failure on another host."
                      : *incident.root ? ""
-                                      : " It only reflects a failure elsewhere.");
+                                      : " This is only a consequence of a failure elsewhere.");
 }
 
 void write_findings(Page& page, const Incident& incident) {
-  if (incident.findings.empty())
-    page.line("Cause: not known. No rule explains this; the facts follow.", Style::heading);
+  if (incident.findings.empty()) page.line("Cause: not known. What was recorded is shown below.", Style::heading);
   for (const Finding& finding : incident.findings) {
     const bool first = &finding == incident.findings.data();
     const std::string line =

@@ -47,7 +47,7 @@ class Tally {
 void add_birth(const Timeline& timeline, const Process& process, std::vector<Entry>& entries, Tally& tally) {
   if (process.executed) entries.push_back({*process.executed, process.pid(), "executed " + process.program.path});
   if (process.found)
-    entries.push_back({*process.found, process.pid(), "was already running when the trace took it in"});
+    entries.push_back({*process.found, process.pid(), "was already running when the trace began to follow it"});
   if (!process.fork) return;
   std::string text = fmt::format("forked {}{}", process.pid(), from_site(timeline, process.fork->stack));
   if (!process.executed && !process.fork->shares_memory && process.fork->parent_threads > 1) {
@@ -67,7 +67,7 @@ void add_signals(const Incident& incident, Tally& tally) {
     if (signal.time >= incident.time || &signal == incident.sent()) continue;
     if (is_routine(signal) && !is_crash_signal(signal.number)) continue;
     const Actor* sender = sender_of(signal);
-    const std::string from = sender != nullptr ? fmt::format(" from {} {}", sender->pid, sender->name) : "";
+    const std::string from = sender != nullptr ? fmt::format(" from {} (pid {})", sender->name, sender->pid) : "";
     const std::string fate = is_routine(signal) ? "survived" : fates[static_cast<std::size_t>(signal.fate)];
     tally.add(signal.time, incident.process->pid(), is_routine(signal) ? "got at least" : "got",
               signal_name(signal.number), fmt::format("{} ({})", from, fate));
@@ -88,16 +88,16 @@ std::string describe(const Consequence& consequence) {
   const std::string rank = process.program.rank ? fmt::format(" (rank {})", *process.program.rank) : "";
   const std::string how = process.exit ? describe_exit(*process.exit) : "a signal";
   if (consequence.relation == Relation::echoed)
-    return fmt::format("{}{} repeated its child's {}", process.name, rank, how);
+    return fmt::format("{}{} passed on its child's {}", process.name, rank, how);
   if (consequence.exception != nullptr)
     return fmt::format("{}{} raised {}", process.name, rank, shortened(describe(*consequence.exception), 72));
   if (consequence.killer != nullptr && process.exit && process.fatal_signal() == 0) {
-    return fmt::format("{}{} was told to stop by {} {}, and ended with {}", process.name, rank, consequence.killer->pid,
-                       consequence.killer->name, how);
+    return fmt::format("{}{} was told to stop by {} (pid {}), and ended with {}", process.name, rank,
+                       consequence.killer->name, consequence.killer->pid, how);
   }
   if (consequence.killer != nullptr) {
-    return fmt::format("{}{} was killed by {} from {} {}", process.name, rank, how, consequence.killer->pid,
-                       consequence.killer->name);
+    return fmt::format("{}{} was killed by {} from {} (pid {})", process.name, rank, how, consequence.killer->name,
+                       consequence.killer->pid);
   }
   if (const auto status = process.exit ? process.exit->wait_status : std::nullopt; status && WIFEXITED(*status))
     return fmt::format("{}{} exited with status {}", process.name, rank, WEXITSTATUS(*status));

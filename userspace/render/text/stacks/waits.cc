@@ -87,8 +87,10 @@ std::string heading_of(const WaitGraph& graph, const Fold& fold, bool all) {
   const std::string doing = doing_of(graph, first);
   const bool alike =
       std::ranges::all_of(fold.threads, [&](std::size_t i) { return doing_of(graph, graph.waiters[i]) == doing; });
-  std::string heading = fmt::format("{}: {}", members_of(graph, fold, all),
-                                    alike ? doing_of(graph, first, fold.threads.size()) : "the first " + doing);
+  std::string heading = fmt::format(
+      "{}: {}", members_of(graph, fold, all),
+      alike ? doing_of(graph, first, fold.threads.size())
+            : fmt::format("the same stack; for example, {} {}", name_of(graph, fold.threads.front()), doing));
   Duration shortest = Duration::max();
   for (const std::size_t i : fold.threads)
     shortest = std::min(shortest, graph.waiters[i].look->time - standing_since(graph.waiters[i]));
@@ -98,7 +100,7 @@ std::string heading_of(const WaitGraph& graph, const Fold& fold, bool all) {
   if (first.motion == Motion::moves && first.thread->readings.size() > 1 &&
       first.thread->readings.front().turns != first.thread->readings.back().turns &&
       first.thread->snapshot.state != "running")
-    heading += "; it moved between the looks";
+    heading += "; it ran while it was watched";
   if (first.stack->python && first.stack->python->holds_gil) heading += "; holds the GIL";
   return heading;
 }
@@ -135,8 +137,9 @@ void write_job_threads(Page& page, const WaitGraph& graph, const std::vector<std
   std::set<const Process*> processes;
   for (const Waiter& waiter : graph.waiters) processes.insert(waiter.process);
   page.gap();
-  page.line(fmt::format("{} in {} {}, with {}", count_of(graph.waiters.size(), "thread"), processes.size(),
-                        processes.size() == 1 ? "process" : "processes", count_of(folds.size(), "different stack")),
+  page.line(fmt::format("{} in {} {}{}", count_of(graph.waiters.size(), "thread"), processes.size(),
+                        processes.size() == 1 ? "process" : "processes",
+                        folds.size() > 1 ? fmt::format(", with {} different stacks", folds.size()) : ""),
             Style::quiet);
   std::size_t shown = 0, hidden = 0;
   bool hides_users = false;
