@@ -16,6 +16,11 @@ if(TRACE_GPU_SANITIZE)
   return()
 endif()
 
+if(TRACE_GPU_FLEET)
+  add_test(NAME Manual COMMAND ${PROJECT_SOURCE_DIR}/scripts/manual.py --check $<TARGET_FILE:trace-gpu>)
+  set_tests_properties(Manual PROPERTIES TIMEOUT 60 LABELS unit)
+endif()
+
 cmake_path(GET TRACE_GPU_TEST_CUDA PARENT_PATH cache)
 
 # add_slow_test(NAME [FROM_CONDA PATH] COMMAND WORD...): it is skipped if PATH, in the tests' cache, is missing.

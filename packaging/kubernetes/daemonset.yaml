@@ -69,7 +69,7 @@ spec:
               type: spc_t
             capabilities:
               drop: [ALL]
-              # docs/fleet.md says what each is for. The systemd unit grants the same.
+              # docs/security.md says what each is for. The systemd unit grants the same.
               add: [BPF, PERFMON, SYS_PTRACE, DAC_READ_SEARCH, CHECKPOINT_RESTORE, SYSLOG, SETUID, SETGID, KILL, SYS_RESOURCE, IPC_LOCK, SYS_ADMIN, SYS_CHROOT]
           volumeMounts:
             - name: store

@@ -1,5 +1,5 @@
 # The uplink on every node, and the hub. Apply daemonset.yaml first, with --uplink-user=64900 among the agent's args. Set
-# `image` to your build of Containerfile.fleet, and --nats to your server. docs/fleet.md has the rest.
+# `image` to your build of Containerfile.fleet, and --nats to your server. docs/hub.md has the rest.
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:

@@ -2,6 +2,9 @@
 """The agent's memory and CPU: idle, on a busy host, over a million processes, and in a crash loop; and its series.
 
 Needs root and scripts/test's build. The agent watches a cgroup that this makes, and nothing else.
+
+Memory is the anonymous memory of the agent and its two lasting children, plus each BPF map once. For the size of a
+sample, promtool turns 120 scrapes of a busy agent into a two-hour block for 100 nodes, and the index is counted too.
 """
 
 import argparse

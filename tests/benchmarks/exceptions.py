@@ -1,5 +1,8 @@
 #!/usr/bin/env python3
-"""What a caught exception, and one that is logged, cost a traced Python. Needs root and scripts/test's build."""
+"""What a caught exception, and one that is logged, cost a traced Python. Needs root and scripts/test's build.
+
+Each figure is the median of five interleaved rounds, each the fastest of 15 batches.
+"""
 
 import statistics
 import subprocess

@@ -2,6 +2,9 @@
 """The time and memory of `trace-gpu export`, on made-up recordings. Needs a build and zstd, but no privileges.
 
 The events have the fields and the sizes of a real trace's. Each recording ends in a crash, so that it is diagnosed too.
+
+A mixed recording has equal shares of six kinds of event, and --mix times each kind alone. The export uses two threads.
+`--events 300000 3000000 --instructions` shows whether the work grows linearly, whatever the machine's speed.
 """
 
 import argparse

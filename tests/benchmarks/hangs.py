@@ -2,6 +2,9 @@
 """How soon one look at a hung job is ready, beside py-spy, and what watching a healthy job for hangs costs.
 
 Needs root, scripts/test's build, `scripts/install-packages slow` and scripts/install-py-spy.
+
+The cost of watching is the difference between two agents that follow the same job for 150 s, one of them with `--hangs
+off`. The ranks share the cores, so the share is smaller where each has its own.
 """
 
 import argparse

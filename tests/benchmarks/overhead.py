@@ -4,6 +4,26 @@
 Needs root, scripts/test's build and `scripts/install-packages benchmark`. One worker process lives through the whole
 run. In each round each tracer attaches to it and detaches again, so both sides of a ratio share an address space layout
 and a moment. While none is attached, no hook is loaded.
+
+The worker is pinned to one CPU. In a round, each operation is timed five times for about 10 ms, and the round's ratio
+is its median over the mean of the untraced medians just before and after. The collector runs on the other CPU, and its
+own time is not counted. The empty hooks sit on the same tracepoints, with perf reporting only the mappings of code.
+bpftrace prints the same events (same_events.bt), with no stacks. strace runs with --seccomp-bpf, and starts a worker of
+its own. `--without direct-reads` shows the cost on kernels before 6.2.
+
+Why the missed targets are missed, from perf samples of the traced worker:
+- A system call passes sys_exit where the kernel refuses fexit. An empty program there costs as much as ours.
+- The tracepoint that shows munmap fires whenever any process locks its address space (9% of the time), another shows a
+  refused mmap (2%), and perf's record of each mapping takes most of the rest. None can be limited to the traced
+  processes, so a bystander pays as much. Smaller records would not reach its target, as the empty hooks show, and a
+  report could then not say what had been at a freed address.
+- A descriptor spends 30% in three hooks, of which seven reads of the job's memory take 8% and describing the file at
+  both ends 5%. Each is needed to pair a send with its receipt, or to tell that the kernel dropped it.
+- A plain message spends 14% in the same tracepoints, two of which also fire for TCP and UDP. So the target that no
+  program of ours runs there is missed. fentry could watch __scm_send, which only a message with control data passes,
+  but that returns before the message is queued, and cannot tell whether or why the send failed.
+- Starting a program spends 4% waking the collector, at the exec so that it reaches the program's files in time, and at
+  the exit so that it lets go of them. Its mappings take most of the rest.
 """
 
 import argparse

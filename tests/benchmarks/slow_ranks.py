@@ -3,6 +3,9 @@
 
 Needs root, scripts/test's build, `scripts/install-packages slow` and scripts/install-py-spy. One DDP job lives through
 the whole run. Each trial gives it one cause on a random rank, or as a control none, or the same cause on every rank.
+
+The targets are the right rank in 95% of the trials, the right reason in 85%, no false alarm, and a step of at most 1.01
+times its length while it is sampled.
 """
 
 import argparse

@@ -3,6 +3,11 @@
 
 Needs root, scripts/test's build and `scripts/install-packages benchmark`. The comparison at a crash needs
 kernel.core_pattern to be `core`, 2 GB in the temporary folder, and pystack.
+
+The hooks' share is that of the job's perf samples, at 2 kHz for 20 s, that have a hook on the stack. Most of it is the
+job's mapping of memory. The report of a crash is made while the kernel frees the job's memory, which needs Linux 6.16;
+on older kernels the two times add up. Most of the start goes to the kernel's verifier. The flood is descriptors, two
+events each, for 10 s, from two jobs. `micromamba create -p ./pystack -c conda-forge pystack` installs pystack.
 """
 
 import argparse

@@ -7,7 +7,8 @@
 
 namespace tracegpu {
 
-// Documented in docs/usage.md. The last three follow env and timeout, to keep clear of a launched job's statuses.
+// Documented in docs/reference/traces.md. The last three follow env and timeout, to keep clear of a launched job's
+// statuses.
 enum class ExitStatus {
   ok = 0,
   failed = 1,

@@ -1,4 +1,4 @@
-// Headers and events as lines of JSON. docs/recording.md describes them.
+// Headers and events as lines of JSON. docs/reference/formats.md describes them.
 #pragma once
 
 #include <optional>

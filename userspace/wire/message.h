@@ -1,5 +1,11 @@
 // What the agent, the uplink, the hub and the command line say to each other: one line of JSON, and then any bytes.
-// docs/hub.md lists the messages.
+// Over NATS those are up to 512 KiB of a recording. An answer has the `id` of what it answers, and an `error` if that
+// was refused. Each node has three subjects:
+//
+//   trace-gpu.store.NODE  from the node, through JetStream: holdings, incident, evidence, and gathered once all its
+//                         evidence is sent. JetStream only evens out bursts, so its loss does no harm
+//   trace-gpu.live.NODE   from the node: beat, and a user's question
+//   trace-gpu.down.NODE   from the hub: answers, and gather, which asks for evidence
 #pragma once
 
 #include <nlohmann/json.hpp>

@@ -55,7 +55,7 @@ struct Detail {
 // A span of time, or an instant.
 struct Mark {
   LaneId lane{};
-  std::string_view category;  // a literal; docs/timeline.md lists them
+  std::string_view category;  // a literal; docs/reference/formats.md lists them
   std::string name;
   WallTime begin;
   std::optional<WallTime> end;

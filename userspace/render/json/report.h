@@ -1,4 +1,4 @@
-// The JSON report. docs/reports.md describes its keys, which keep their meaning in every release.
+// The JSON report. docs/report.schema.json describes its keys, which keep their meaning in every release.
 #pragma once
 
 #include <functional>

@@ -1,4 +1,7 @@
-// What each Xid means, and what NVIDIA's Xid catalog says to do about it at once. docs/xids.md names the sources.
+// What each Xid means, and the immediate action that NVIDIA's Xid catalog recommends for it. The catalog is at
+// https://docs.nvidia.com/deploy/xid-errors/analyzing-xid-catalog.html, and the actions are from the copy of October
+// 2025 that https://github.com/leptonai/gpud generates from it. The catalog goes on to decode the registers in an
+// NVLink line, and we do not.
 #pragma once
 
 #include <string_view>
