@@ -7,8 +7,8 @@ list(TRANSFORM libbpf_INCLUDE_DIRS PREPEND -I OUTPUT_VARIABLE libbpf_includes)
 foreach(name tracer tracer_direct cuda nccl)
   add_custom_command(
     OUTPUT ${out}/${name}.skel.h
-    COMMAND ${BPF_CLANG} -target bpf -mcpu=v2 -D__TARGET_ARCH_x86 -O2 -g -Wall -Werror ${libbpf_includes}
-            -iquote ${PROJECT_SOURCE_DIR} -idirafter /usr/include/${CMAKE_LIBRARY_ARCHITECTURE}
+    COMMAND ${BPF_CLANG} -target bpf -mcpu=v2 -D__TARGET_ARCH_${TRACE_GPU_CPU} -O2 -g -Wall -Werror ${libbpf_includes}
+            -iquote ${PROJECT_SOURCE_DIR} --sysroot=${CMAKE_SYSROOT}/ -idirafter ${CMAKE_SYSROOT}/usr/include/${CMAKE_LIBRARY_ARCHITECTURE}
             -MD -MF ${out}/${name}.d -MT ${out}/${name}.skel.h
             -c ${CMAKE_CURRENT_SOURCE_DIR}/${name}.bpf.c -o ${out}/${name}.debug.o
     COMMAND ${BPFTOOL} gen object ${out}/${name}.bpf.o ${out}/${name}.debug.o

@@ -193,7 +193,7 @@ static __always_inline int note_outside_call(__u64 registers, __u64 number, long
   __u64 subject = shape_of(number) >> 4, effect = shape_of(number) & 15;
   __u64 first = register_at(registers, REG_ARG1), second = register_at(registers, REG_ARG2);
   __u64 third = register_at(registers, REG_ARG3), fourth = register_at(registers, REG_ARG4);
-  if (is_32_bit(register_at(registers, REG_CS))) return 0;
+  if (is_32_bit(register_at(registers, REG_MODE))) return 0;
   if (subject == ON_PATH) {
     fourth = third = second;
     second = first;

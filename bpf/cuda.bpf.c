@@ -177,7 +177,7 @@ __noinline int open_call(__u64 ids, __u64 row, __u64 registers, __u64 places, __
   struct tg_cuda_thread* thread = bpf_map_lookup_elem(&threads, &key);
   if (!thread) return 0;
   const struct tg_cuda_recipe* recipe = recipe_of(row);
-  tg_cuda_open(&thread->log, row, bpf_ktime_get_ns(), read_user_word(slot));
+  tg_cuda_open(&thread->log, row, bpf_ktime_get_ns(), return_address(registers, slot));
 #pragma unroll
   for (int i = 0; i < TG_CUDA_ARGUMENTS; i++) {
     const struct tg_cuda_argument* argument = &recipe->arguments[i];
@@ -192,10 +192,12 @@ __noinline int open_call(__u64 ids, __u64 row, __u64 registers, __u64 places, __
 // As a function begins, the registers that it must preserve are its caller's. So these are what the caller will have
 // once it has returned, and a call's stack starts from them.
 static __always_inline void keep_callers_registers(struct tg_cuda_thread* thread, struct tg_registers* ctx,
-                                                   __u64 slot) {
+                                                   const struct tg_probe_site* site) {
+  __u64 slot = return_slot_at_entry(site, ctx);
   bpf_probe_read_kernel(&thread->registers, sizeof(thread->registers), (void*)as_number(ctx));
-  thread->registers.words[REG_PC] = read_user_word(slot);
-  thread->registers.words[REG_SP] = slot + 8;
+  thread->registers.words[REG_PC] = return_address(as_number(ctx), slot);
+  thread->registers.words[REG_SP] = slot + RETURN_ADDRESS_SIZE;
+  restore_frame_pointer(&thread->registers, site);
 }
 
 // Reads what the call has written through its arguments, and returns the address of a name among them. Inlined, its
@@ -258,7 +260,7 @@ static __always_inline struct tg_cuda_thread* current_thread(void) {
 // which this closes.
 static __always_inline bool is_inside_a_call(struct tg_cuda_thread* thread, __u64 ids, __u64 slot) {
   if (!thread->log.is_open) return false;
-  if (slot < thread->return_slot && read_user_word(thread->return_slot) == thread->log.open.caller) return true;
+  if (slot < thread->return_slot && may_be_running(thread->return_slot, thread->log.open.caller)) return true;
   close_call(ids, 0, 0);
   return false;
 }
@@ -278,7 +280,7 @@ static __always_inline int pass_site(struct tg_registers* ctx, bool records, boo
   if (site->enters && records && !is_inside_a_call(thread, ids, slot)) {
     open_call(ids, site->row, as_number(ctx), site->places, slot);
     if (site->has_ways_out) {
-      keep_callers_registers(thread, ctx, slot);
+      keep_callers_registers(thread, ctx, site);
     } else {
       close_call(ids, 0, 0);
     }
@@ -343,7 +345,7 @@ int enter_error_log(struct tg_registers* ctx) {
     tg_cuda_open(log, TG_CUDA_ROW_OTHER_CALL, bpf_ktime_get_ns(), 0);
     bpf_probe_read_user_str(log->open.values, TG_CUDA_NAME_SIZE, (void*)format + sizeof(TG_CUDA_ERROR_FORMAT) - 1);
   }
-  keep_callers_registers(thread, ctx, slot);
+  keep_callers_registers(thread, ctx, site);
   return end_call(ids, result);
 }
 
@@ -367,7 +369,7 @@ int enter_error_text(struct tg_registers* ctx) {
   __u64 ids = (__u64)key.pid << 32 | key.tid;
   if (is_inside_a_call(thread, ids, slot) || thread->log.open.result == result) return 0;
   tg_cuda_open(&thread->log, site->row, now, 0);
-  keep_callers_registers(thread, ctx, slot);
+  keep_callers_registers(thread, ctx, site);
   return end_call(ids, result);
 }
 

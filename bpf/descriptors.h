@@ -237,7 +237,7 @@ __noinline int note_offer(__u64 buffer, __u64 registers, __u32 position) {
   bool has_header = call == SYS_RECVMSG || call == SYS_RECVMMSG;
   // Through io_uring, or from a 32-bit process, the registers do not lead to the control buffer.
   if (!has_header && call != SYS_READ && call != SYS_READV && call != SYS_RECVFROM) return 0;
-  if (is_32_bit(register_at(registers, REG_CS))) return 0;
+  if (is_32_bit(register_at(registers, REG_MODE))) return 0;
   offer.socket = unix_socket_at(register_at(registers, REG_ARG1));
   if (call != SYS_READ && call != SYS_READV) {
     offer.peeked = (register_at(registers, call == SYS_RECVMSG ? REG_ARG3 : REG_ARG4) & MSG_PEEK) != 0;
@@ -384,7 +384,7 @@ int BPF_PROG(datagram_received, struct socket* socket, void* message, size_t siz
 SEC("fexit/scm_detach_fds")
 int descriptors_installed(void* ctx) { return settle_offer(); }
 
-SEC("fexit/__x64_sys_pidfd_getfd")
+SEC("fexit/" TG_SYSCALL_PREFIX "pidfd_getfd")
 int BPF_PROG(descriptor_taken, void* registers, long result) { return note_pidfd_getfd(result); }
 
 // sys_exit, which slows every system call on the host, and is used only where there is nothing else.

@@ -65,8 +65,9 @@ __noinline int capture_failing_exit(void) {
 // process must stay traced until it has. Called as the current thread passes that hook.
 static __always_inline bool exit_caller_is_to_come(struct tg_process* process) {
   __u16 call = register_at(registers_address(current_task()), REG_SYSCALL);
-  // The atomic addition also orders this before the count of living threads is read.
+  // An atomic operation must order this before the count of living threads is read. On x86 the addition does.
   if (call == SYS_EXIT_GROUP || call == SYS_EXIT_GROUP_32_BIT) __sync_fetch_and_add(&process->exit_caller_left, 1);
+  tg_order_stores();
   return process->awaits_exit_caller && !process->exit_caller_left;
 }
 

@@ -20,7 +20,7 @@ static long describe_mapping(struct task_struct* task, struct vm_area_struct* vm
   out->flags = BPF_CORE_READ(vma, vm_flags);
   struct inode* inode = BPF_CORE_READ(vma, vm_file, f_inode);
   if (!inode) return 0;
-  out->file_offset = BPF_CORE_READ(vma, vm_pgoff) * TG_PAGE_SIZE;
+  out->file_offset = BPF_CORE_READ(vma, vm_pgoff) * settings.page_size;
   out->inode = BPF_CORE_READ(inode, i_ino);
   out->file_size = BPF_CORE_READ(inode, i_size);
   out->modified_ns = modified_ns(inode);
@@ -39,10 +39,10 @@ int BPF_PROG(find_fault_mapping, int signal, void* kernel_info, struct k_sigacti
   struct signal_info info = {};
   if (!process || bpf_probe_read_kernel(&info, sizeof(info), kernel_info) || !names_an_address(info.code)) return 0;
   struct tg_fault_mapping record = {.header = header_now(TG_FAULT_MAPPING, current_pid(), current_tid()),
-                                    .address = info.address};
+                                    .address = untagged(info.address)};
   bool fatal = (__u64)BPF_CORE_READ(action, sa.sa_handler) == SIG_DFL;
   if (!fatal && !within_rate(&process->fault_credit, record.header.time, 100 * MILLISECONDS, 16)) return 0;
-  if (bpf_find_vma(bpf_get_current_task_btf(), info.address, describe_mapping, &record, 0)) return 0;
+  if (bpf_find_vma(bpf_get_current_task_btf(), record.address, describe_mapping, &record, 0)) return 0;
   if (bpf_ringbuf_output(&failures, &record, sizeof(record), BPF_RB_NO_WAKEUP)) count_loss(TG_LOST_FAILURE_RECORDS);
   return 0;
 }

@@ -55,7 +55,7 @@ __noinline int fault_standing(__u64 address, __u32 tid) {
   if (on_alternate && fault_sp - alternate >= alternate_size) top = alternate + alternate_size;
   if (sp >= top) return LEFT_BEHIND;
 
-  if (BPF_CORE_READ(current_task(), mm) && !is_32_bit(fault->registers.words[REG_CS])) {
+  if (BPF_CORE_READ(current_task(), mm) && !is_32_bit(fault->registers.words[REG_MODE])) {
     // A handler may unblock its signal to raise it again, so the frame decides. The collector unwinds to confirm it.
     return has_signal_frame(sp, top, fault_pc, fault_sp) ? IN_HANDLER : LEFT_BEHIND;
   }

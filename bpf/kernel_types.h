@@ -340,12 +340,6 @@ struct signal_struct {
   unsigned int flags;
 };
 
-struct thread_struct {
-  unsigned long fsbase;
-  unsigned long trap_nr;
-  unsigned long error_code;
-};
-
 struct sched_info {
   unsigned long long last_arrival;
 };
@@ -376,7 +370,6 @@ struct task_struct {
   size_t sas_ss_size;
   struct css_set* cgroups;
   struct sched_info sched_info;
-  struct thread_struct thread;
 };
 
 // Before Linux 5.14.

@@ -22,7 +22,7 @@ enum {
   LINK_MAP_DYNAMIC = 16,
   LIBC_DATA_SIZE = 32 << 10,
 
-  // glibc's table of a thread's blocks of thread-local storage, which the second word of its descriptor points to.
+  // glibc's table of a thread's blocks of thread-local storage.
   TLS_SLOT_SIZE = 16,
   TLS_MODULES = 128,
 
@@ -36,7 +36,7 @@ enum {
 #define GNU_EXCEPTION 0x474e5543432b2bULL
 #define LLVM_EXCEPTION 0x434c4e47432b2bULL
 
-static __always_inline bool may_be_pointer(__u64 word) { return word >= 0x10000 && word >> 47 == 0; }
+static __always_inline bool may_be_pointer(__u64 word) { return word >= 0x10000 && word <= settings.address_mask; }
 
 // Whether each byte is ASCII and no control character, but for the first, which may be a line break.
 static __always_inline bool is_printable(__u64 word) {
@@ -128,8 +128,7 @@ __noinline long search_tls_block(__u64 block) {
 }
 
 // The runtime may be a library of its own or linked into any other, so each module's block is searched.
-__noinline long find_exception(__u64 thread) {
-  __u64 table = read_user_word(thread + 8);
+__noinline long find_exception(__u64 table) {
   __u64 modules = read_user_word(table - TLS_SLOT_SIZE);
   for (int i = 1; i <= TLS_MODULES && i <= modules; i++) {
     __u64 object = search_tls_block(read_user_word(table + i * TLS_SLOT_SIZE));
@@ -198,11 +197,12 @@ static __always_inline __u64 words_top(struct task_struct* task, __u64 sp) {
 __noinline int write_texts_of_abort(__u64 time, int signal) {
   struct task_struct* task = current_task();
   __u64 registers = registers_address(task);
-  if (is_32_bit(register_at(registers, REG_CS))) return 0;
+  if (is_32_bit(register_at(registers, REG_MODE))) return 0;
   __u64 sp = register_at(registers, REG_SP) & ~7UL;
   if (signal == SIGABRT) write_abort_message(time, register_at(registers, REG_PC));
   write_texts_near(time, sp, words_top(task, sp));
-  for (int i = 0; i < REG_CALLEE_SAVED; i++) write_pointed_text(time, register_at(registers, i), sp);
+  for (int i = 0; i < TG_PRESERVED_COUNT; i++)
+    write_pointed_text(time, register_at(registers, TG_FIRST_PRESERVED + i), sp);
   return 0;
 }
 
@@ -210,11 +210,11 @@ __noinline int write_texts_of_abort(__u64 time, int signal) {
 __noinline int write_last_words(__u64 time, int signal) {
   struct task_struct* task = current_task();
   __u64 registers = registers_address(task);
-  if (is_32_bit(register_at(registers, REG_CS))) return 0;
+  if (is_32_bit(register_at(registers, REG_MODE))) return 0;
   __u64 sp = register_at(registers, REG_SP) & ~7UL;
   __u64 top = words_top(task, sp);
   struct tg_header header = {.time = time, .kind = TG_LAST_WORDS, .pid = current_pid(), .tid = current_tid()};
-  write_exception(time, find_exception(thread_pointer(task)));
+  write_exception(time, find_exception(storage_table(task)));
   copy_pages(FAILURE, packed_ids(&header), time, sp - TEXT_BELOW_SP, top);
 
   struct tg_last_words* record = reserve(FAILURE, sizeof(*record));

@@ -10,7 +10,9 @@ enum { MADV_DONTFORK = 10, MADV_DOFORK = 11, PROT_EXEC = 4, MAP_FIXED = 0x10, MA
 // Each level of an import takes six frames.
 enum { LOAD_PYTHON_DEPTH = 64 };
 
-static __always_inline __u64 round_to_pages(__u64 size) { return page_of(size + TG_PAGE_SIZE - 1); }
+static __always_inline __u64 round_to_pages(__u64 size) {
+  return (size + settings.page_size - 1) & -(__u64)settings.page_size;
+}
 
 // The dynamic linker maps a library's code into the room that it has reserved for the whole file. In a Python process,
 // the stack at that moment says which line loaded the library.
@@ -54,9 +56,9 @@ __noinline int note_memory_call(void) {
   __u64 number = register_at(registers, REG_SYSCALL);
   if (number == SYS_MMAP) return note_library_load(registers);
   if (number != SYS_MUNMAP && number != SYS_MREMAP && number != SYS_BRK && number != SYS_MADVISE) return 0;
-  if (is_32_bit(register_at(registers, REG_CS))) return 0;
+  if (is_32_bit(register_at(registers, REG_MODE))) return 0;
 
-  __u64 start = register_at(registers, REG_ARG1);
+  __u64 start = untagged(register_at(registers, REG_ARG1));
   __u64 length = round_to_pages(register_at(registers, REG_ARG2));
   __u64 call = number == SYS_MUNMAP ? TG_MUNMAP : TG_MREMAP;
   if (number == SYS_BRK) {
@@ -70,7 +72,7 @@ __noinline int note_memory_call(void) {
     if (advice != MADV_DONTFORK && advice != MADV_DOFORK) return 0;
     call = advice == MADV_DONTFORK ? TG_DONTFORK : TG_DOFORK;
   }
-  if (start != page_of(start) || length == 0 || start + length < start || (start + length) >> 56) return 0;
+  if (start != round_to_pages(start) || length == 0 || start + length < start || (start + length) >> 56) return 0;
 
   struct tg_header header = header_now(TG_MEMORY_CALL, pid, current_tid());
   struct tg_memory_call* record;
@@ -100,20 +102,20 @@ int BPF_PROG(address_space_locked, void* memory, void* second, void* third) {
   return write ? note_memory_call() : 0;
 }
 
-SEC("fentry/__x64_sys_mmap")
+SEC("fentry/" TG_SYSCALL_PREFIX "mmap")
 int before_mmap(void* ctx) { return note_memory_call(); }
 
-SEC("fentry/__x64_sys_munmap")
+SEC("fentry/" TG_SYSCALL_PREFIX "munmap")
 int before_munmap(void* ctx) { return note_memory_call(); }
 
-SEC("fentry/__x64_sys_mremap")
+SEC("fentry/" TG_SYSCALL_PREFIX "mremap")
 int before_mremap(void* ctx) { return note_memory_call(); }
 
-SEC("fentry/__x64_sys_mprotect")
+SEC("fentry/" TG_SYSCALL_PREFIX "mprotect")
 int before_mprotect(void* ctx) { return note_memory_call(); }
 
-SEC("fentry/__x64_sys_brk")
+SEC("fentry/" TG_SYSCALL_PREFIX "brk")
 int before_brk(void* ctx) { return note_memory_call(); }
 
-SEC("fentry/__x64_sys_madvise")
+SEC("fentry/" TG_SYSCALL_PREFIX "madvise")
 int before_madvise(void* ctx) { return note_memory_call(); }

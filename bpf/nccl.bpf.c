@@ -118,7 +118,7 @@ static __always_inline struct tg_nccl_call* next_call(struct tg_nccl_log* log, _
 }
 
 static __always_inline void commit_call(struct tg_nccl_log* log) {
-  __asm__ volatile("" ::: "memory");
+  tg_order_stores();
   log->logged++;
 }
 
@@ -174,16 +174,17 @@ static __always_inline void begin_making(struct tg_nccl_making* making, struct t
   await_handle(making);
 }
 
-// ncclCommInitRank(output, size, id, rank), whose id takes no register, or
+// ncclCommInitRank(output, size, id, rank), whose id is a large struct, or
 // ncclCommInitRankScalable(output, size, rank, count of ids, ids).
 __noinline int note_init(__u64 verb, __u64 registers, __u64 places, __u64 sp, __u64 end_is_probed) {
-  __u64 id = verb == TG_NCCL_INIT ? stack_argument_address(sp, TG_REGISTER_ARGUMENTS)
-                                  : function_argument(registers, places, sp, 4);
+  bool by_reference = verb == TG_NCCL_INIT && TG_STRUCTS_BY_REFERENCE;
+  __u64 id = verb == TG_NCCL_INIT && !by_reference ? stack_argument_address(sp, TG_REGISTER_ARGUMENTS)
+                                                   : function_argument(registers, places, sp, by_reference ? 2 : 4);
   struct tg_nccl_making making = {};
   struct tg_nccl_log* log = add_log(&making.log);
   if (!log) return 0;
   log->id = digest_of_id(id);
-  log->rank = function_argument(registers, places, sp, 2);
+  log->rank = function_argument(registers, places, sp, by_reference ? 3 : 2);
   log->size = function_argument(registers, places, sp, 1);
   begin_making(&making, log, function_argument(registers, places, sp, 0), sp, end_is_probed);
   return 0;

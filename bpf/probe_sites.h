@@ -7,11 +7,12 @@
 
 #include <linux/types.h>
 
+#include "probes/arch/cpu.h"
+
 enum {
   TG_PROBE_SITES = 8192,
-  TG_REGISTER_ARGUMENTS = 6,
-  TG_NO_REGISTER = 31,
-  TG_ALWAYS = 16,  // as a condition
+  TG_FIRST_STACK_PLACE = 64,  // the places from here on are on the stack, four bytes apart from its pointer up
+  TG_ALWAYS = 16,             // as a condition
   // Each probed file has a serial number, which goes above this many bits of offset in the key of a site.
   TG_SITE_OFFSET_BITS = 40,
   TG_SERIAL_BITS = 16,
@@ -39,7 +40,8 @@ struct tg_probe_site {
   __u32 row;                      // which function, in the table of the program
   __u32 enters;                   // each call passes here once, as it begins
   __u32 depth;                    // by then it has moved the stack pointer down this far
-  __u32 places;                   // the register that holds each argument by then, in five bits each
+  __u32 has_frame;                // and has pointed the frame pointer at a copy of its caller's
+  __u64 places;                   // where each argument that came in a register is by then, in a byte each
   __u32 has_ways_out;             // every return of the function passes a site that has a way out
   __u32 condition;                // of the jump here, as the CPU numbers them
   struct tg_way_out ways_out[2];  // for when the condition is false, and true

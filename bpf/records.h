@@ -3,13 +3,13 @@
 
 #include <linux/types.h>
 
+#include "probes/arch/cpu.h"
 #include "probes/python_layout.h"
 
 enum {
-  TG_PAGE_SIZE = 4096,
+  TG_PAGE_SIZE = 4096,  // memory is copied in pieces of the smallest page; the settings have the real size
   TG_NAME_SIZE = 16,
   TG_PATH_SIZE = 256,
-  TG_REGISTER_COUNT = 21,  // the words of x86-64's pt_regs
   TG_CODE_SIZE = 16,
   TG_CODE_BEFORE_SIZE = 48,
   TG_JIT_LISTS = 2,
@@ -612,6 +612,8 @@ struct tg_settings {
   __u32 shares_rings;  // several jobs are traced, so one that floods a ring must give way to the others
   __u32 word_type;     // the kernel's id of a struct that starts with a word, to which any address can be cast
   __u32 has_cookies;   // uprobes are placed through uprobe_multi
+  __u32 page_size;
+  __u64 address_mask;  // the bits of a user address, without a tag or a signature
 };
 
 // What the kernel programs keep for each traced process. The collector adds a target as all zeros.

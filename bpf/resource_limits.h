@@ -81,9 +81,9 @@ __noinline int write_limits(void) {
   struct tg_limits* record = reserve(FAILURE, sizeof(*record));
   if (!record) return 0;
   record->header = header_now(TG_LIMITS, current_pid(), current_tid());
-  record->address_space = (struct tg_use){soft_limit(RLIMIT_AS), BPF_CORE_READ(mm, total_vm) * TG_PAGE_SIZE};
-  record->data = (struct tg_use){soft_limit(RLIMIT_DATA), BPF_CORE_READ(mm, data_vm) * TG_PAGE_SIZE};
-  record->locked = (struct tg_use){soft_limit(RLIMIT_MEMLOCK), BPF_CORE_READ(mm, locked_vm) * TG_PAGE_SIZE};
+  record->address_space = (struct tg_use){soft_limit(RLIMIT_AS), BPF_CORE_READ(mm, total_vm) * settings.page_size};
+  record->data = (struct tg_use){soft_limit(RLIMIT_DATA), BPF_CORE_READ(mm, data_vm) * settings.page_size};
+  record->locked = (struct tg_use){soft_limit(RLIMIT_MEMLOCK), BPF_CORE_READ(mm, locked_vm) * settings.page_size};
   // The kernel keeps this sum only while the process has a limit or a timer on its CPU time.
   __u64 cpu_ns = BPF_CORE_READ(task, signal, cputimer.cputime_atomic.utime.counter) +
                  BPF_CORE_READ(task, signal, cputimer.cputime_atomic.stime.counter);
@@ -124,10 +124,10 @@ int note_memory_request(void* ctx) {
   struct mm_struct* mm = BPF_CORE_READ(task, mm);
   bool is_data = register_at(registers, REG_ARG3) & PROT_WRITE && !(register_at(registers, REG_ARG4) & MAP_SHARED);
   enum tg_refusal refusal = TG_NOT_REFUSED;
-  if (BPF_CORE_READ(mm, total_vm) * TG_PAGE_SIZE + size > soft_limit(RLIMIT_AS)) {
+  if (BPF_CORE_READ(mm, total_vm) * settings.page_size + size > soft_limit(RLIMIT_AS)) {
     refusal = TG_OVER_ADDRESS_SPACE;
   } else if (is_data && soft_limit(RLIMIT_DATA) &&
-             BPF_CORE_READ(mm, data_vm) * TG_PAGE_SIZE + size > soft_limit(RLIMIT_DATA)) {
+             BPF_CORE_READ(mm, data_vm) * settings.page_size + size > soft_limit(RLIMIT_DATA)) {
     refusal = TG_OVER_DATA;
   } else if (size < TG_LARGE_REQUEST) {
     return 0;

@@ -105,7 +105,7 @@ int BPF_PROG(signal_taken, int signal, void* kernel_info, struct k_sigaction* ac
                                   .handler = (__u64)BPF_CORE_READ(action, sa.sa_handler)};
   bool crash = is_crash_signal(signal) && taken.handler != SIG_IGN;
   bool fatal = taken.handler == SIG_DFL && (crash || (ends_by_default(signal) && ending_is_captured()));
-  if (crash && names_an_address(info.code)) taken.address = info.address;
+  if (crash && names_an_address(info.code)) taken.address = untagged(info.address);
 
   if (fatal || asks_to_stop(signal) || admit_routine_signal(process, 0, taken.header.time)) {
     enum lane lane = fatal ? FAILURE : LIFECYCLE;

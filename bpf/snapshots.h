@@ -57,6 +57,7 @@ static __always_inline void write_thread_state(struct task_struct* task, enum tg
   record->on_cpu = bpf_core_field_exists(task->on_cpu) ? BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu) : 0;
   BPF_CORE_READ_INTO(&record->name, task, comm);
   bpf_probe_read_kernel(&record->registers, sizeof(record->registers), registers);
+  record->registers.words[REG_SYSCALL] = interrupted_call((__u64)registers);
   submit(FAILURE, record);
 }
 
@@ -73,7 +74,7 @@ __noinline int write_last_moment(__u64 limit) {
   __u64 registers = registers_address(task);
   struct tg_header header = header_now(TG_THREAD_STATE, current_pid(), current_tid());
   // A mutex names its owner. That shows whether a forked child waits for a thread that stayed in its parent.
-  if (register_at(registers, REG_SYSCALL) == SYS_FUTEX && BPF_CORE_READ(task, signal, nr_threads) <= FEW_THREADS) {
+  if (interrupted_call(registers) == SYS_FUTEX && BPF_CORE_READ(task, signal, nr_threads) <= FEW_THREADS) {
     __u64 futex = register_at(registers, REG_ARG1);
     copy_pages(FAILURE, packed_ids(&header), header.time, futex, futex + 1);
   }

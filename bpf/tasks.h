@@ -219,6 +219,6 @@ int scan_tasks(struct bpf_iter__task* ctx) {
 // this itself, to read half of such a register with no pass over all the host's tasks.
 SEC("raw_tp")
 int read_preserved_register(struct bpf_raw_tracepoint_args* ctx) {
-  __u64 half = ctx->args[1] % (2UL * REG_CALLEE_SAVED);
-  return read_kernel_word(ctx->args[0] + half / 2 * 8) >> (half % 2 * 32);
+  __u64 half = ctx->args[1] % (2UL * TG_PRESERVED_COUNT);
+  return read_kernel_word(ctx->args[0] + (TG_FIRST_PRESERVED + half / 2) * 8) >> (half % 2 * 32);
 }

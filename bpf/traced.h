@@ -1,9 +1,9 @@
 // Which processes are traced, and how tasks are named.
 #pragma once
 
+#include "arch/cpu.h"
 #include "kernel_types.h"
 #include "records.h"
-#include "x86.h"
 
 struct {
   __uint(type, BPF_MAP_TYPE_HASH);

@@ -1,8 +1,8 @@
 // What the programs on uprobes share: which function was hit, what its arguments are, and what it is about to return.
 #pragma once
 
+#include "arch/cpu.h"
 #include "probe_sites.h"
-#include "x86.h"
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 struct uprobe_task {
@@ -54,14 +54,14 @@ static __always_inline __u64 return_slot_at_entry(const struct tg_probe_site* si
   return ctx->words[REG_SP] + site->depth;
 }
 
-// From TG_REGISTER_ARGUMENTS on, they lie above the return address.
+// From TG_REGISTER_ARGUMENTS on, they lie on the stack, above any return address.
 static __always_inline __u64 stack_argument_address(__u64 return_slot, __u64 position) {
-  return return_slot + 8 * (position - TG_REGISTER_ARGUMENTS + 1);
+  return return_slot + RETURN_ADDRESS_SIZE + 8 * (position - TG_REGISTER_ARGUMENTS);
 }
 
 // `registers` is a kernel address, and `places` is the site's.
 static __always_inline __u64 function_argument(__u64 registers, __u64 places, __u64 return_slot, __u64 position) {
-  if (position < TG_REGISTER_ARGUMENTS) return register_at(registers, places >> 5 * position & 31);
+  if (position < TG_REGISTER_ARGUMENTS) return value_in_place(registers, places >> 8 * position & 255);
   return read_user_word(stack_argument_address(return_slot, position));
 }
 

@@ -13,9 +13,9 @@ endif()
 set(TRACE_GPU_TEST_CUDA ${cache}/trace-gpu-tests/cuda CACHE PATH "NVIDIA's drivers and headers, for the tests")
 
 set(toolkits ${CUDAToolkit_ROOT} $ENV{CUDA_HOME} $ENV{CUDA_PATH} ${TRACE_GPU_TEST_CUDA}/13 /usr/local/cuda)
-set(suffixes include targets/x86_64-linux/include extras/CUPTI/include)
-find_path(CUDA_INCLUDE_DIR cuda.h HINTS ${toolkits} PATH_SUFFIXES ${suffixes})
-find_path(CUPTI_INCLUDE_DIR cupti_callbacks.h HINTS ${toolkits} PATH_SUFFIXES ${suffixes})
+set(suffixes include targets/x86_64-linux/include targets/sbsa-linux/include extras/CUPTI/include)
+find_path(CUDA_INCLUDE_DIR cuda.h HINTS ${toolkits} PATH_SUFFIXES ${suffixes} CMAKE_FIND_ROOT_PATH_BOTH)
+find_path(CUPTI_INCLUDE_DIR cupti_callbacks.h HINTS ${toolkits} PATH_SUFFIXES ${suffixes} CMAKE_FIND_ROOT_PATH_BOTH)
 if(NOT CUDA_INCLUDE_DIR OR NOT CUPTI_INCLUDE_DIR)
   message(STATUS "No CUDA toolkit with CUPTI was found: the injected library will not be built, and CUDA will be "
                  "recorded through uprobes alone. Set CUDAToolkit_ROOT, or run scripts/install-cuda.")

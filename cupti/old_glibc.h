@@ -2,7 +2,9 @@
 // version lets the library load into a job on an older distribution than the one that built it.
 #pragma once
 
-#define TG_FIRST_VERSION(function) __asm__(".symver " #function "," #function "@GLIBC_2.2.5")
+#include "probes/arch/cpu.h"
+
+#define TG_FIRST_VERSION(function) __asm__(".symver " #function "," #function "@" TG_FIRST_GLIBC)
 
 TG_FIRST_VERSION(dlclose);
 TG_FIRST_VERSION(dlerror);

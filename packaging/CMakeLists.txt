@@ -24,7 +24,7 @@ endif()
 
 add_custom_command(
   OUTPUT trace-gpu.1.gz
-  COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/make-man-page $<TARGET_FILE:trace-gpu> trace-gpu.1.gz
+  COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/make-man-page $<TARGET_FILE:trace-gpu> trace-gpu.1.gz ${CMAKE_CROSSCOMPILING_EMULATOR}
   DEPENDS ${programs} make-man-page trace-gpu.1.in
   VERBATIM)
 add_custom_target(man-page ALL DEPENDS trace-gpu.1.gz)
@@ -51,6 +51,8 @@ if(HAVE_STATIC_LIBC)
   install(PROGRAMS $<TARGET_FILE:portable-launcher> DESTINATION bin RENAME trace-gpu ${portable})
   install(PROGRAMS $<TARGET_FILE:trace-gpu> DESTINATION lib/trace-gpu RENAME program ${portable})
   install(CODE "set(program \"$<TARGET_FILE:trace-gpu>\")" ${portable})
+  install(CODE "set(sysroot \"${CMAKE_SYSROOT}\")" ${portable})
+  install(CODE "set(CMAKE_OBJDUMP \"${CMAKE_OBJDUMP}\")" ${portable})
   install(SCRIPT bundle_libraries.cmake ${portable})
 endif()
 
@@ -59,7 +61,7 @@ set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "explains why a training job died")
 set(CPACK_PACKAGE_DESCRIPTION
     "It records a job's forks, threads, signals, mappings and CUDA calls with eBPF,
 captures every thread's native and Python stack at a fault, and names the cause.")
-set(CPACK_PACKAGE_FILE_NAME trace-gpu-${PROJECT_VERSION}-linux-x86_64)
+set(CPACK_PACKAGE_FILE_NAME trace-gpu-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR})
 set(CPACK_PACKAGE_DIRECTORY ${PROJECT_BINARY_DIR}/packages)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS libdebuginfod1)
@@ -73,6 +75,12 @@ set(CPACK_RPM_EXCLUDE_FROM_AUTO_FILELIST_ADDITION /usr/lib/systemd /usr/lib/syst
     /usr/share/bash-completion /usr/share/bash-completion/completions)
 set(CPACK_DEBIAN_PACKAGE_SECTION devel)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+if(CMAKE_CROSSCOMPILING)
+  set(CPACK_DEBIAN_PACKAGE_ARCHITECTURE ${TRACE_GPU_CPU})
+  set(CPACK_RPM_PACKAGE_ARCHITECTURE ${CMAKE_SYSTEM_PROCESSOR})
+  set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS OFF)
+  set(CPACK_TRACE_GPU_SYSROOT ${CMAKE_SYSROOT})
+endif()
 set(CPACK_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ
                                                 WORLD_EXECUTE)
 set(CPACK_MONOLITHIC_INSTALL ON)

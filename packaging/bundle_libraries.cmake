@@ -2,7 +2,10 @@
 set(folder $ENV{DESTDIR}${CMAKE_INSTALL_PREFIX}/lib/trace-gpu)
 set(notices $ENV{DESTDIR}${CMAKE_INSTALL_PREFIX}/share/doc/trace-gpu/bundled)
 file(MAKE_DIRECTORY ${folder} ${notices})
-file(GET_RUNTIME_DEPENDENCIES EXECUTABLES ${program} RESOLVED_DEPENDENCIES_VAR libraries)
+if(sysroot)
+  file(GLOB folders ${sysroot}/usr/lib/*-linux-gnu)
+endif()
+file(GET_RUNTIME_DEPENDENCIES EXECUTABLES ${program} RESOLVED_DEPENDENCIES_VAR libraries DIRECTORIES ${folders})
 
 # A name service module of the host's may ask for these. The host's own work only with the host's libc.
 set(libc ${libraries})
@@ -17,10 +20,11 @@ foreach(library ${libraries})
   file(REAL_PATH ${library} real)
   file(COPY_FILE ${real} ${folder}/${name})
 
-  string(REGEX REPLACE "^/usr" "*" pattern ${real})
-  execute_process(COMMAND dpkg-query --search ${pattern} OUTPUT_VARIABLE owner ERROR_QUIET)
-  string(REGEX MATCH "^[^:]+" package "${owner}")
-  if(EXISTS /usr/share/doc/${package}/copyright)
-    file(COPY_FILE /usr/share/doc/${package}/copyright ${notices}/${package}.copyright)
+  cmake_path(GET real FILENAME file)
+  execute_process(COMMAND grep --recursive --files-with-matches --include=*.list -e "-linux-gnu/${file}$" ${sysroot}/var/lib/dpkg/info
+                  OUTPUT_VARIABLE owner ERROR_QUIET)
+  string(REGEX REPLACE "^[^\n]*/([^/:\n]+)(:[^/\n]+)?\\.list\n.*" "\\1" package "${owner}")
+  if(EXISTS ${sysroot}/usr/share/doc/${package}/copyright)
+    file(COPY_FILE ${sysroot}/usr/share/doc/${package}/copyright ${notices}/${package}.copyright)
   endif()
 endforeach()

@@ -150,7 +150,7 @@ TG_INLINE void tg_cuda_append(struct tg_cuda_log* log, const struct tg_cuda_reci
   // A process unloads hundreds of modules as it exits. The first stands for them all.
   if (repeats_last && recipe->verb == TG_CUDA_DESTROY && recipe->kind == TG_CUDA_MODULE) return;
   log->calls[log->count % TG_CUDA_LAST_CALLS] = *call;
-  __asm__ volatile("" ::: "memory");  // x86 keeps the order of stores, so the collector sees them in this one
+  tg_order_stores();
   log->count++;
 }
 
@@ -176,7 +176,7 @@ TG_INLINE void tg_cuda_add_work(struct tg_cuda_work_log* work, const struct tg_c
     work->waits_in_a_row++;
   }
   work->calls[work->count % TG_CUDA_LAST_WORK] = *call;
-  __asm__ volatile("" ::: "memory");
+  tg_order_stores();
   work->count++;
 }
 

@@ -4,6 +4,8 @@
 
 #include <linux/types.h>
 
+#include "probes/arch/cpu.h"
+
 enum {
   TG_CUDA_LAST_CALLS = 64,
   TG_CUDA_LAST_WORK = 2048,

@@ -59,10 +59,10 @@ constexpr Parameter parameter_of(char letter) {
   return *parameter;
 }
 
-// Positions follow the x86-64 calling convention: six integer registers, and a large struct on the stack.
+// Positions follow the calling convention: the integer registers, and then the words of the stack.
 constexpr CudaExport cold(const char* symbol, unsigned callback_id, tg_cuda_verb verb, tg_cuda_kind kind,
                           const char* signature) {
-  constexpr unsigned register_count = 6;
+  constexpr unsigned register_count = TG_REGISTER_ARGUMENTS;
   CudaExport row{symbol, signature, callback_id, {static_cast<__u8>(verb), static_cast<__u8>(kind), 0, 0, {}, 0}};
   for (const char* letter = symbol; *letter != '\0' && *letter != '_'; letter++)
     row.recipe.name_hash = TG_CUDA_HASH_STEP(row.recipe.name_hash, *letter);
@@ -70,7 +70,7 @@ constexpr CudaExport cold(const char* symbol, unsigned callback_id, tg_cuda_verb
   for (const char* letter = signature; *letter != '\0'; letter++) {
     const Parameter parameter = parameter_of(*letter);
     if (parameter.size == 8) offset = (offset + 7) / 8 * 8;
-    const bool in_register = parameter.size <= 8 && next_register < register_count;
+    const bool in_register = (parameter.size <= 8 || TG_STRUCTS_BY_REFERENCE != 0) && next_register < register_count;
     const unsigned position = in_register ? next_register++ : next_word;
     if (!in_register) next_word += (parameter.size + 7) / 8;
     if (parameter.reading != TG_READ_NONE) {

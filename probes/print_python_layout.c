@@ -29,7 +29,9 @@ static void print_runtime(void) {
 #endif
   OFFSET(gil_holder, struct _gil_runtime_state, last_holder);
   OFFSET(gil_locked, struct _gil_runtime_state, locked);
-  VALUE(gil_size, sizeof(struct _gil_runtime_state));
+  // A mutex's size is the one thing in these layouts that differs between CPUs.
+  printf("  .gil_size = %zu + 2 * sizeof(pthread_mutex_t),\n",
+         sizeof(struct _gil_runtime_state) - 2 * sizeof(pthread_mutex_t));
 #if PY_MINOR_VERSION >= 11
   OFFSET(first_thread, PyInterpreterState, threads.head);
 #else

@@ -11,7 +11,6 @@ if(NOT EXISTS ${headers}/cupti.h OR NOT EXISTS ${TRACE_GPU_TEST_CUDA}/tools/read
   return()
 endif()
 find_package(Python3 REQUIRED)
-pkg_check_modules(mpi REQUIRED IMPORTED_TARGET ompi-c)
 
 foreach(version 12 13)
   headers_of(${version} own_headers)
@@ -62,7 +61,8 @@ add_library(old_driver_code OBJECT driver_double.cc)
 target_compile_definitions(old_driver_code PRIVATE OLD_DRIVER)
 target_compile_options(old_driver_code PRIVATE -fPIC)
 add_custom_command(OUTPUT old_driver.o old_exports.s DEPENDS add-tail-jumps old_driver_code $<TARGET_OBJECTS:old_driver_code>
-  COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/add-tail-jumps $<TARGET_OBJECTS:old_driver_code> old_driver.o old_exports.s)
+  COMMAND ${CMAKE_COMMAND} -E env OBJCOPY=${CMAKE_OBJCOPY} ${CMAKE_CURRENT_SOURCE_DIR}/add-tail-jumps
+          $<TARGET_OBJECTS:old_driver_code> old_driver.o old_exports.s ${TRACE_GPU_CPU})
 add_library(old_driver_double SHARED old_driver.o old_exports.s)
 set_target_properties(old_driver_double PROPERTIES LINKER_LANGUAGE CXX)
 set_target_properties(old_driver_double PROPERTIES OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY doubles/old)
@@ -78,7 +78,7 @@ set_target_properties(newer_cupti_double PROPERTIES OUTPUT_NAME cupti SOVERSION 
 set_target_properties(profiler_double PROPERTIES LIBRARY_OUTPUT_DIRECTORY doubles/wheel BUILD_WITH_INSTALL_RPATH ON
                                                  INSTALL_RPATH "$ORIGIN")
 
-foreach(job cuda_errors cuda_unwinding cuda_scenarios cuda_causes cuda_broadcast cuda_call_cost cuda_waits)
+foreach(job cuda_errors cuda_unwinding cuda_scenarios cuda_causes cuda_call_cost cuda_waits)
   add_executable(${job} ${job}.cc)
   target_link_libraries(${job} PRIVATE driver_double Threads::Threads)
   add_dependencies(e2e ${job})
@@ -86,8 +86,12 @@ endforeach()
 target_compile_options(cuda_scenarios PRIVATE -fno-inline)
 target_compile_options(cuda_errors PRIVATE -fno-inline)
 set_target_properties(cuda_unwinding PROPERTIES ENABLE_EXPORTS ON)
-target_compile_definitions(cuda_broadcast PRIVATE OMPI_SKIP_MPICXX)
-target_link_libraries(cuda_broadcast PRIVATE PkgConfig::mpi)
+if(mpi_FOUND)
+  add_executable(cuda_broadcast cuda_broadcast.cc)
+  target_compile_definitions(cuda_broadcast PRIVATE OMPI_SKIP_MPICXX)
+  target_link_libraries(cuda_broadcast PRIVATE driver_double PkgConfig::mpi)
+  add_dependencies(e2e cuda_broadcast)
+endif()
 add_dependencies(e2e nvml_double cupti_double runtime_double old_driver_double profiler_double trace-gpu-cupti)
 
 set(nccl_headers ${TRACE_GPU_TEST_CUDA}/nccl/include)

@@ -13,7 +13,7 @@ foreach(source ${targets})
   add_executable(fuzz_${name} ${source})
   target_include_directories(fuzz_${name} PRIVATE . ${PROJECT_SOURCE_DIR}/userspace ${PROJECT_SOURCE_DIR}
                                                   ${PROJECT_BINARY_DIR}/userspace/generated)
-  target_link_libraries(fuzz_${name} PRIVATE base PkgConfig::zstd PkgConfig::libdw Zydis::Zydis tomlplusplus::tomlplusplus)
+  target_link_libraries(fuzz_${name} PRIVATE base PkgConfig::zstd PkgConfig::libdw PkgConfig::capstone Zydis::Zydis tomlplusplus::tomlplusplus)
   foreach(need ${needs})
     if(TRACE_GPU_FUZZ AND need MATCHES /)
       string(REGEX REPLACE "/$" "/*.cc" pattern ${need})

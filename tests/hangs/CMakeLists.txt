@@ -1,4 +1,6 @@
-pkg_check_modules(mpi REQUIRED IMPORTED_TARGET ompi-c)
+if(NOT mpi_FOUND)
+  return()
+endif()
 add_executable(mpi_ranks mpi_ranks.c)
 target_compile_options(mpi_ranks PRIVATE -O1 -g -fno-optimize-sibling-calls)
 target_link_libraries(mpi_ranks PRIVATE PkgConfig::mpi)

@@ -12,3 +12,4 @@ add_test_library(tokenizer tokenizer.cc -D_GLIBCXX_USE_CXX11_ABI=0)
 # Optimized, so small a library would name no function of std::string, and so not show its ABI.
 add_test_library(trainer trainer.cc -O0)
 target_link_libraries(trainer PRIVATE tokenizer)
+add_test_library(pool pool.cc)

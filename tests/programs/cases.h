@@ -12,6 +12,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "arch/cpu.h"
+
 // A function that keeps its own frame and name.
 #define FRAME __attribute__((noinline, unused)) static
 
@@ -35,7 +37,7 @@ static inline pthread_t start(void* (*function)(void*), void* argument) {
 }
 
 static inline void* map_pages(size_t count, int protection) {
-  return mmap(NULL, count * 4096, protection, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  return mmap(NULL, count * getpagesize(), protection, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 }
 
 // Tells the test that we are ready, and waits for its word.

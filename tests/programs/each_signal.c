@@ -14,9 +14,9 @@ FRAME void forbid_everything(void) {
 
 FRAME void die_of(const char* name) {
   if (!strcmp(name, "SIGABRT")) abort();
-  if (!strcmp(name, "SIGILL")) __builtin_trap();
-  if (!strcmp(name, "SIGTRAP")) __asm__ volatile("int3");
-  if (!strcmp(name, "SIGFPE")) __asm__ volatile("div %0" : : "r"(0) : "eax", "edx");
+  if (!strcmp(name, "SIGILL")) ILLEGAL_INSTRUCTION();
+  if (!strcmp(name, "SIGTRAP")) BREAKPOINT();
+  if (!strcmp(name, "SIGFPE")) DIVIDE_BY_ZERO();
   if (!strcmp(name, "SIGBUS")) write_to((long)mmap(NULL, 4096, PROT_WRITE, MAP_SHARED, memfd_create("empty", 0), 0));
   if (!strcmp(name, "SIGSYS")) forbid_everything();
   getppid();

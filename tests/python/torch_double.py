@@ -33,7 +33,8 @@ def launch(name):
 
 def wait_for_probe():
     """PyTorch takes seconds to import, by when libcudart has been probed. This job has to wait for the breakpoint."""
-    while 0xCC not in ctypes.string_at(runtime.cudaGetErrorString, 5):
+    breakpoint = {"x86_64": b"\xcc", "aarch64": b"\xa0\x00\x20\xd4"}[os.uname().machine]
+    while breakpoint not in ctypes.string_at(runtime.cudaGetErrorString, 5 * len(breakpoint)):
         time.sleep(0.005)
 
 

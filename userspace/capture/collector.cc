@@ -16,6 +16,7 @@
 #include "base/bytes.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "capture/arch/cpu.h"
 #include "capture/code/jit_finder.h"
 #include "capture/cuda/capture.h"
 #include "capture/cuda/dump_finder.h"
@@ -52,13 +53,14 @@ Header describe_host(const Features& features, const KernelPrograms& programs) {
   return {.host = valid_utf8(system.nodename),
           .kernel = system.release,
           .architecture = system.machine,
-          .cpu = cpu_field("model name"),
-          .cpu_flags = cpu_field("flags"),
+          .cpu = arch::cpu_name(),
+          .cpu_flags = arch::cpu_features(),
           .started = Clock::now(),
           .wall_clock_ns = std::chrono::system_clock::now().time_since_epoch().count(),
           .hooks = programs.hooks(),
           .missing = features.missing(),
-          .cpus = static_cast<int>(sysconf(_SC_NPROCESSORS_ONLN))};
+          .cpus = static_cast<int>(sysconf(_SC_NPROCESSORS_ONLN)),
+          .page_size = static_cast<std::uint32_t>(getpagesize())};
 }
 
 // From Linux 6.12, a thread with a short time slice is run sooner after it wakes. Its share of the CPU stays the same.

@@ -2,9 +2,9 @@
 
 #include <fmt/core.h>
 
+#include <bit>
 #include <csignal>
 
-#include "base/arch/page.h"
 #include "base/text.h"
 
 namespace tracegpu {
@@ -29,7 +29,7 @@ bool may_be_copying(const IncidentView& view) {
 // The start is believed only if the address is within the length of it, as when a copy begins at the far end; or else
 // if all is there in between, since a copy touches every page on its way, a few at a time.
 void look_for_start_of_copy(const IncidentView& view, AddressOrigin& origin) {
-  constexpr std::uint64_t reach = 5 * arch::page_size;
+  const std::uint64_t reach = 5 * page_size_of(view);
   const std::optional<Address> start = origin.access.start_if_copying;
   if (!start || !may_be_copying(view)) return;
   constexpr std::int64_t longest_copy = std::int64_t{1} << 40;
@@ -67,6 +67,10 @@ void choose_pointer(const IncidentView& view, AddressOrigin& origin) {
 
 }  // namespace
 
+std::uint64_t page_size_of(const IncidentView& view) {
+  return std::bit_floor(std::clamp<std::uint64_t>(view.timeline.header().page_size, 4 << 10, 64 << 10));
+}
+
 const Mapping* readable_at(const IncidentView& view, Address address) {
   const AddressSpace& memory = view.process.memory;
   const Mapping* mapping = memory.mapping_at(address, view.incident.time);
@@ -95,17 +99,18 @@ Range unbroken_memory(const IncidentView& view, Address address, Address towards
 
 std::optional<AddressOrigin> origin_of_address(const IncidentView& view) {
   const Fault* fault = view.incident.fault();
-  const std::string& machine = view.timeline.header().architecture;
-  if (fault == nullptr || fault->code <= 0 || (fault->signal != SIGSEGV && fault->signal != SIGBUS) ||
-      fault->access == "fetch" || (!machine.empty() && machine != arch::machine)) {
+  if (fault == nullptr || fault->code <= 0 || (fault->signal != SIGSEGV && fault->signal != SIGBUS))
     return std::nullopt;
-  }
-  std::optional<arch::Access> access = arch::faulting_access(*fault);
+  // A jump into memory that is there, or was, is no matter of a pointer's arithmetic.
+  if (fault->access == "fetch" && (view.site.mapping || view.site.unmapping != nullptr)) return std::nullopt;
+  const arch::Cpu& cpu = arch::cpu_named(view.timeline.header().architecture);
+  std::optional<arch::Access> access = cpu.faulting_access(*fault);
   if (!access) return std::nullopt;
   AddressOrigin origin{.access = *access, .address = fault->address.value_or(access->address)};
   choose_pointer(view, origin);
   look_for_start_of_copy(view, origin);
   origin.home = readable_at(view, origin.pointer);
+  origin.is_canonical = cpu.is_canonical(origin.pointer);
   return origin;
 }
 
@@ -127,8 +132,7 @@ std::string describe(const AddressOrigin& origin) {
   }
   const std::int64_t offset = origin.offset();
   if (offset == 0)
-    return arch::is_canonical(origin.pointer) ? instruction + "."
-                                              : fmt::format("{}. Its address is {}.", instruction, pointer);
+    return origin.is_canonical ? instruction + "." : fmt::format("{}. Its address is {}.", instruction, pointer);
   const std::uint64_t distance = offset > 0 ? origin.address - origin.pointer : origin.pointer - origin.address;
   return fmt::format("{}. Its address is {} {} {}.", instruction, pointer, offset > 0 ? "plus" : "minus", distance);
 }

@@ -2,7 +2,7 @@
 // innocent neighbour, so the rules blame that only when the pointer itself pointed there.
 #pragma once
 
-#include "diagnose/arch/access.h"
+#include "diagnose/arch/cpu.h"
 #include "incidents/incident_view.h"
 
 namespace tracegpu {
@@ -14,6 +14,7 @@ struct AddressOrigin {
   std::optional<std::int64_t> index;  // in elements of `access.scale` bytes
   const Mapping* home = nullptr;      // the readable memory that held the pointer
   bool in_copy = false;               // the pointer is the start of a buffer in memcpy, memset or the like
+  bool is_canonical = true;           // of the pointer
 
   std::int64_t offset() const { return static_cast<std::int64_t>(address - pointer); }
 };
@@ -28,5 +29,8 @@ Range unbroken_memory(const IncidentView& view, Address address, Address towards
 
 // "The instruction is `inc [r11+rcx*8]`. The address is 0x2f437000, a pointer into [heap] (...), plus 8 times 17."
 std::string describe(const AddressOrigin& origin);
+
+// Of the host that the recording is from.
+std::uint64_t page_size_of(const IncidentView& view);
 
 }  // namespace tracegpu

@@ -22,7 +22,7 @@ bool Case::aborted() const {
 bool Case::near_null() const {
   // The kernel lets nothing be mapped below vm.mmap_min_addr. A negative index from null wraps around.
   return address && incident.signal() == SIGSEGV && !site.mapping &&
-         (number(*address) < 0x10000 || -number(*address) <= arch::page_size);
+         (number(*address) < 0x10000 || -number(*address) <= nearest_to_null);
 }
 
 bool Case::ended_from_outside() const {

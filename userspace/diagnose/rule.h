@@ -7,7 +7,6 @@
 #include <csignal>
 #include <optional>
 
-#include "base/arch/page.h"
 #include "base/text.h"
 #include "diagnose/address_origin.h"
 #include "diagnose/known_failures.h"
@@ -16,6 +15,9 @@
 namespace tracegpu {
 
 using namespace std::chrono_literals;
+
+// An address that is no farther from null is taken for a member of a null object.
+inline constexpr std::uint64_t nearest_to_null = 4096;
 
 // One incident, with what most rules ask about it.
 struct Case : IncidentView {
@@ -29,6 +31,11 @@ struct Case : IncidentView {
   const OutsideCall* failed_call = nullptr;  // the one that the incident reports
 
   std::optional<AddressOrigin> origin;  // of the address, if the instruction shows it
+
+  // These are of the host that the recording is from.
+  const arch::Cpu& cpu = arch::cpu_named(timeline.header().architecture);
+  const std::uint64_t page_size = page_size_of(*this);
+  Address page_of(Address place) const { return Address{number(place) & ~(page_size - 1)}; }
 
   // Whether it is an abort of the process's own, as after a failed check.
   bool aborted() const;

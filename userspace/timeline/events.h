@@ -181,6 +181,7 @@ struct Header {
   std::optional<Silence> silence;
   bool without_last_words = false;  // their capture was turned off
   int cpus = 0;                     // none in a recording from before this was saved
+  std::uint32_t page_size = 4096;
 };
 
 // For std::visit.

@@ -14,7 +14,7 @@ int main(int argc, char** argv) {
   if (IS("constant")) write_to((unsigned long)"constant");
   if (IS("large-frame")) return large_frame(0);
   if (IS("wild")) write_to(0x123456789000);
-  if (IS("wild-stack-pointer")) __asm__ volatile("mov $0x500000000, %rsp; push %rax");
+  if (IS("wild-stack-pointer")) PUSH_ONTO(0x500000000UL);
   if (IS("guard-page")) {
     mprotect(pages, 4096, PROT_NONE);
     write_to((unsigned long)pages + 4092);

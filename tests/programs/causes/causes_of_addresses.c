@@ -1,7 +1,7 @@
 // The ways in which an address goes bad, and others that leave nearly the same fault.
 #include "cases.h"
 
-#include <emmintrin.h>
+#include <fenv.h>
 #include <limits.h>
 #include <stdint.h>
 
@@ -17,7 +17,12 @@ FRAME void clear_until_marker(volatile int* next) {
   while (*next != -1) *next++ = 0;
 }
 
-FRAME int sum_vector(const char* data) { return _mm_cvtsi128_si32(*(const volatile __m128i*)data); }
+typedef int Vector __attribute__((vector_size(16)));
+
+FRAME int sum_vector(const char* data) {
+  const Vector loaded = *(const volatile Vector*)data;
+  return loaded[0];
+}
 
 FRAME long shard_of(long item, long shards) { return item % shards; }
 
@@ -66,7 +71,7 @@ int main(int argc, char** argv) {
   if (IS("large-quotient")) return (int)shard_of(LONG_MIN + zero, zero - 1);
   if (IS("wild-free")) free((void*)(0x123456789000UL + zero));
   if (IS("float-trap")) {
-    _mm_setcsr(_mm_getcsr() & ~_MM_MASK_DIV_ZERO);
+    feenableexcept(FE_DIVBYZERO);
     return (int)(1.0 / (double)zero);
   }
   atexit(flush_log);

@@ -2,7 +2,7 @@
 // frame.
 #include "cases.h"
 
-FRAME void push_onto(unsigned long address) { __asm__ volatile("mov %0, %%rsp; push %%rax" : : "r"(address)); }
+FRAME void push_onto(unsigned long address) { PUSH_ONTO(address); }
 
 int main(int argc, char** argv) {
   handle(SIGSEGV, _exit, 0);

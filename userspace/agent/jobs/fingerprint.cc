@@ -4,6 +4,7 @@
 
 #include "base/bytes.h"
 #include "incidents/last_words.h"
+#include "stacks/arch/cpu.h"
 #include "timeline/raw_stack.h"
 
 namespace tracegpu {
@@ -12,6 +13,7 @@ namespace {
 constexpr std::size_t most_stack_bytes = 256 << 10;
 
 void add_if_code(std::string& facts, const CodeMap& code, Address address) {
+  address = Address{arch::code_address(number(address))};
   if (code.empty() || address < code.begin()->first || address >= code.rbegin()->second.end) return;
   const auto& [start, range] = *std::prev(code.upper_bound(address));
   if (address >= range.end || !range.file) return;
@@ -22,6 +24,9 @@ void add_stack(std::string& facts, const Snapshot& snapshot) {
   const RawStack* raw = snapshot.stack.raw.get();
   if (raw == nullptr || !raw->code) return;
   add_if_code(facts, *raw->code, snapshot.pc);
+  // The caller of a leaf may be only in a link register.
+  if (raw->registers.size() == arch::register_count)
+    add_if_code(facts, *raw->code, Address{raw->registers[arch::return_column]});
   for (const MemoryCopy& copy : raw->memory) {
     for (std::size_t at = 0; const auto word = read_at<Address>(copy.bytes, at); at += sizeof(Address)) {
       if (copy.start + at - snapshot.sp < most_stack_bytes) add_if_code(facts, *raw->code, *word);

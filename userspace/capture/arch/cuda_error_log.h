@@ -1,4 +1,4 @@
-// Finds the function through which libcuda logs a failed call, on x86-64.
+// Finds the function through which libcuda logs a failed call.
 //
 // Since CUDA 12.9 each export checks its own result, and after a failure calls one function that is not exported:
 //

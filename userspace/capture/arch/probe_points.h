@@ -1,11 +1,9 @@
-// Chooses where a function of x86-64 can be probed without changing the job.
+// Chooses where a function can be probed without changing the job.
 //
 // A return probe replaces the return address, which breaks exceptions, cancellation, fibers and debuggers. A probe on
 // most instructions makes the kernel step through a copy, in a mapping that the process then keeps for life and that
-// CRIU refuses. The kernel emulates only pushes, jumps and calls, and older kernels forget the shadow stack in a call.
-// So a probe is on a push or a jump, and the code around it says where the arguments and the result are there. A
-// function that makes a call before either is probed at that call, but only on a host where no process can have a
-// shadow stack.
+// CRIU refuses. So a probe is only on an instruction that the kernel emulates, and the code around it says where the
+// arguments and the result are there. Each CPU's file says which instructions those are.
 #pragma once
 
 #include <functional>
@@ -29,13 +27,14 @@ struct ProbedFunction {
 
 namespace arch {
 
-// The sites by address. There are none if the function overwrites a needed argument before its first push or jump. Its
+// The sites by address. There are none if the function overwrites a needed argument before its first site. Its
 // ways out are left out unless every return passes one, since a call that was seen to begin would seem never to end.
 std::map<std::uint64_t, tg_probe_site> find_probe_points(const ImageReader& read, const ProbedFunction& function);
 
-// The byte with which the kernel replaces the first of a probed instruction, and whether a probed one may begin so.
-inline constexpr char breakpoint = '\xcc';
-bool may_begin_probed_instruction(unsigned char byte);
+// The bytes with which the kernel replaces the start of a probed instruction.
+std::string_view breakpoint();
+// Whether an instruction that starts with these four bytes may be probed.
+bool may_be_probed(std::uint32_t start);
 
 }  // namespace arch
 }  // namespace tracegpu

@@ -11,7 +11,7 @@
 namespace tracegpu {
 
 struct Message {
-  static constexpr std::size_t max_size = 32 << 10;
+  static constexpr std::size_t max_size = 64 << 10;
 
   std::string bytes;  // never empty
   Fd file;            // optional

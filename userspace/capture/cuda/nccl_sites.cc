@@ -26,7 +26,7 @@ std::string hiding_as_bytes(int fd) { return may_hide_nccl(fd) ? "yes" : ""; }
 unsigned arguments_read_of(const tg_nccl_export& row) {
   if (row.verb == TG_NCCL_DESTROY || row.verb == TG_NCCL_ABORT) return 0b1;
   if (row.verb == TG_NCCL_SPLIT) return 0b1111;
-  if (row.verb >= TG_NCCL_INIT) return row.verb == TG_NCCL_INIT ? 0b111 : 0b10111;
+  if (row.verb >= TG_NCCL_INIT) return row.verb == TG_NCCL_INIT ? 0b111 | TG_STRUCTS_BY_REFERENCE << 3 : 0b10111;
   return (0b11U << row.communicator | 0b11U << row.count | 1U << row.reduction | 1U << row.peer) & ~1U;
 }
 

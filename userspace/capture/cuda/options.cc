@@ -14,6 +14,7 @@
 #include "capture/uprobes/links.h"
 #include "cupti/segment.h"
 #include "knowledge/pattern.h"
+#include "version.h"
 
 namespace tracegpu {
 namespace {
@@ -57,7 +58,7 @@ std::string find_driver(const std::string& name, const std::vector<std::string>&
   add_folders(candidates, value_of(environment, "LD_LIBRARY_PATH"), program.parent_path());
   add_folders(candidates, own.runpath, program.parent_path());
   add_cached(candidates);
-  add_folders(candidates, "/usr/lib/x86_64-linux-gnu:/usr/lib64:/usr/lib", "");
+  add_folders(candidates, "/usr/lib/" TRACE_GPU_MULTIARCH ":/usr/lib64:/usr/lib", "");
   for (const std::string& candidate : candidates) {
     if (is_64_bit_elf(inspector, candidate)) return candidate;
   }

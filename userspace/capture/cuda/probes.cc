@@ -9,7 +9,7 @@
 
 #include "base/bytes.h"
 #include "base/error.h"
-#include "capture/arch/x86.h"
+#include "capture/arch/cpu.h"
 #include "capture/cuda/decoder.h"
 #include "capture/cuda/library.h"
 #include "capture/uprobes/programs.h"

@@ -1,11 +1,12 @@
 #include "capture/kernel/decoder.h"
 
+#include <unistd.h>
 #include <algorithm>
 #include <csignal>
 
 #include "base/bytes.h"
 #include "base/text.h"
-#include "capture/arch/x86.h"
+#include "capture/arch/cpu.h"
 #include "capture/kernel/limits_decoder.h"
 #include "capture/program.h"
 #include "timeline/signals.h"
@@ -16,7 +17,7 @@ namespace {
 std::string name_in(const char (&buffer)[TG_NAME_SIZE]) { return valid_utf8(text_in(buffer)); }
 
 // The kernel's running counts can dip below zero.
-std::uint64_t bytes_in(std::int64_t pages) { return std::max<std::int64_t>(pages, 0) * TG_PAGE_SIZE; }
+std::uint64_t bytes_in(std::int64_t pages) { return std::max<std::int64_t>(pages, 0) * getpagesize(); }
 
 std::string why_short(std::uint32_t outcome) {
   switch (outcome) {
@@ -162,7 +163,7 @@ void Decoder::decode(std::string_view record) {
     case TG_OOM_KILL: {
       const auto& kill = as<tg_oom_kill>(record);
       add(header, OomKill{.allocator = {Pid(kill.allocator_pid), Tid(kill.allocator_tid), name_in(kill.allocator_name)},
-                          .cgroup_limit = kill.limit_pages * TG_PAGE_SIZE,
+                          .cgroup_limit = kill.limit_pages * getpagesize(),
                           .largest = {{Pid(header.pid), name_in(kill.name), bytes_in(kill.resident_pages)}},
                           .whole_group = kill.whole_group != 0});
       return;
@@ -272,7 +273,7 @@ void Decoder::on(const tg_fault_mapping& record) {
                                  .since = time_from_ns(record.header.time)}};
   if (record.inode != 0) {
     found.file = {static_cast<std::uint64_t>(record.file_size), record.modified_ns,
-                  record.filesystem_pages * TG_PAGE_SIZE, bytes_in(record.filesystem_used_pages)};
+                  record.filesystem_pages * getpagesize(), bytes_in(record.filesystem_used_pages)};
   }
   add(record.header, std::move(found));
 }

@@ -76,7 +76,7 @@ Features Features::probe(const std::vector<std::string>& without) {
   // Before Linux 6.1, a tracing program whose map allocates on demand makes the kernel warn.
   features.set(Feature::map_allocator, kernel.structure("bpf_mem_alloc") >= 0);
   // RHEL 8 has fentry and lacks this call.
-  features.set(Feature::pidfd_getfd, kernel.function("__x64_sys_pidfd_getfd") >= 0);
+  features.set(Feature::pidfd_getfd, kernel.function(TG_SYSCALL_PREFIX "pidfd_getfd") >= 0);
   features.set(Feature::find_vma, kernel.function("bpf_find_vma") >= 0);
   features.set(Feature::socket_tracepoints, kernel.tracepoint_arguments("sock_send_length") >= 0);
   // Before this type came, in 5.10.28, detaching fexit from a function that was asleep could crash the kernel.

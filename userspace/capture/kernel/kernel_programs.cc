@@ -10,12 +10,12 @@
 #include <algorithm>
 #include <bit>
 
+#include "base/addresses.h"
 #include "base/bytes.h"
 #include "base/error.h"
 #include "base/handles.h"
 #include "bpf/probe_sites.h"
 #include "bpf/records.h"
-#include "capture/arch/x86.h"
 #include "capture/kernel/kernel_types.h"
 #include "capture/uprobes/links.h"
 #include "tracer.skel.h"
@@ -123,7 +123,7 @@ int KernelPrograms::start(const Features& features, const KernelSettings& settin
   if (const int error = bpf_object__open_skeleton(&layout, &options)) return error;
   relocations.fill(kernel, *skeleton_->obj);
   const auto ring_size = [](std::uint64_t bytes) {
-    return std::bit_ceil(std::max<std::uint64_t>(bytes, TG_PAGE_SIZE));
+    return std::bit_ceil(std::max<std::uint64_t>(bytes, getpagesize()));
   };
   tg_settings& shared = skeleton_->rodata->settings;
   shared = {.cgroup_id = settings.cgroup_id,
@@ -135,7 +135,9 @@ int KernelPrograms::start(const Features& features, const KernelSettings& settin
             .last_words = settings.last_words,
             .shares_rings = settings.shares_rings,
             .word_type = static_cast<__u32>(kernel.structure("range")),
-            .has_cookies = features.has(Feature::uprobe_multi) && has_uprobe_multi()};
+            .has_cookies = features.has(Feature::uprobe_multi) && has_uprobe_multi(),
+            .page_size = static_cast<__u32>(getpagesize()),
+            .address_mask = user_address_mask()};
   bpf_map__set_max_entries(skeleton_->maps.events, shared.event_ring_size);
   bpf_map__set_max_entries(skeleton_->maps.failures, shared.failure_ring_size);
   choose_programs(*skeleton_, features, settings);
@@ -174,15 +176,14 @@ RegisterReader KernelPrograms::register_reader() const {
   const auto program =
       std::make_shared<Fd>(fcntl(bpf_program__fd(skeleton_->progs.read_preserved_register), F_DUPFD_CLOEXEC, 0));
   return [program](tg_task_found& thread) {
-    const std::size_t count = arch::preserved_registers(thread.registers).size();
-    for (std::uint64_t half = 0; half < 2 * count; half++) {
+    for (std::uint64_t half = 0; half < 2UL * TG_PRESERVED_COUNT; half++) {
       const std::array<std::uint64_t, 2> arguments{thread.registers_address, half};
       bpf_test_run_opts run{};
       run.sz = sizeof(run);
       run.ctx_in = arguments.data();
       run.ctx_size_in = sizeof(arguments);
       if (bpf_prog_test_run_opts(program->get(), &run) != 0) return;
-      __u64& word = thread.registers.words[half / 2];
+      __u64& word = thread.registers.words[TG_FIRST_PRESERVED + half / 2];
       word = half % 2 == 0 ? run.retval : word | __u64{run.retval} << 32;
     }
   };

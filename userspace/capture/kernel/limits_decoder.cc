@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <sys/sysinfo.h>
 
+#include <unistd.h>
 #include <algorithm>
 #include <cstdlib>
 
@@ -46,7 +47,7 @@ Limits decode_limits(const tg_limits& record) {
   if (const tg_use tasks = record.cgroup_tasks; tasks.limit != 0 && tasks.limit <= most_tasks)
     add("pids.max", tasks, text_in(record.tasks_cgroup));
   if (const tg_use pages = record.cgroup_pages; pages.limit != 0 && pages.limit <= most_pages)
-    add("memory.max", {pages.limit * TG_PAGE_SIZE, pages.used * TG_PAGE_SIZE}, text_in(record.memory_cgroup));
+    add("memory.max", {pages.limit * getpagesize(), pages.used * getpagesize()}, text_in(record.memory_cgroup));
   add("vm.max_map_count", {number_in("/proc/sys/vm/max_map_count"), record.mappings});
   const std::uint64_t threads = threads_on_host(record);
   add("kernel.threads-max", {number_in("/proc/sys/kernel/threads-max"), threads});

@@ -8,7 +8,7 @@
 
 #include "base/bytes.h"
 #include "base/text.h"
-#include "capture/arch/x86.h"
+#include "capture/arch/cpu.h"
 #include "capture/outside/mount_table.h"
 #include "capture/secrets/mask.h"
 #include "capture/snapshot/sockets.h"

@@ -1,6 +1,6 @@
 #include "capture/profile/thread_sampler.h"
 
-#include "capture/arch/x86.h"
+#include "capture/arch/cpu.h"
 #include "capture/outside/mount_table.h"
 #include "capture/proc_files.h"
 #include "capture/snapshot/mark.h"

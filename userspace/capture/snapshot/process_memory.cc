@@ -6,8 +6,8 @@
 #include <future>
 #include <thread>
 
-#include "base/arch/page.h"
 #include "base/bytes.h"
+#include "bpf/records.h"
 
 namespace tracegpu {
 
@@ -24,10 +24,10 @@ const std::string& ProcessMemory::page_at(std::uint64_t address) {
   // Whatever pointers a process offers, a look at it reads no more than this many pages.
   constexpr std::size_t most_pages = 16 << 10;
   static const std::string nothing;
-  const std::uint64_t start = address - address % arch::page_size;
+  const std::uint64_t start = address - address % TG_PAGE_SIZE;
   if (const auto known = pages_.find(start); known != pages_.end()) return known->second;
   if (start == 0 || pages_.size() >= most_pages) return nothing;
-  return pages_[start] = copy(start, arch::page_size);
+  return pages_[start] = copy(start, TG_PAGE_SIZE);
 }
 
 std::string ProcessMemory::bytes(std::uint64_t address, std::size_t size) {
@@ -35,8 +35,8 @@ std::string ProcessMemory::bytes(std::uint64_t address, std::size_t size) {
   while (bytes.size() < size) {
     const std::uint64_t next = address + bytes.size();
     const std::string& page = page_at(next);
-    if (page.size() < arch::page_size) break;
-    bytes.append(page, next % arch::page_size, size - bytes.size());
+    if (page.size() < TG_PAGE_SIZE) break;
+    bytes.append(page, next % TG_PAGE_SIZE, size - bytes.size());
   }
   return bytes;
 }
@@ -47,12 +47,12 @@ std::string ProcessMemory::text(std::uint64_t address, std::size_t most) {
 }
 
 std::uint64_t ProcessMemory::word(std::uint64_t address) {
-  if (const auto value = read_at<std::uint64_t>(page_at(address), address % arch::page_size)) return *value;
+  if (const auto value = read_at<std::uint64_t>(page_at(address), address % TG_PAGE_SIZE)) return *value;
   return read_at<std::uint64_t>(bytes(address, sizeof(std::uint64_t)), 0).value_or(0);
 }
 
 std::int32_t ProcessMemory::integer(std::uint64_t address) {
-  return read_at<std::int32_t>(page_at(address), address % arch::page_size).value_or(0);
+  return read_at<std::int32_t>(page_at(address), address % TG_PAGE_SIZE).value_or(0);
 }
 
 bool memory_answers(const tg_task& task) {

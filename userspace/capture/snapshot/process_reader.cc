@@ -8,7 +8,7 @@
 
 #include "base/bytes.h"
 #include "base/text.h"
-#include "capture/arch/x86.h"
+#include "capture/arch/cpu.h"
 #include "capture/kernel/decoder.h"
 #include "capture/outside/mount_table.h"
 #include "capture/proc_files.h"

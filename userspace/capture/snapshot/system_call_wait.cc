@@ -11,7 +11,7 @@
 #include <sstream>
 
 #include "base/text.h"
-#include "capture/arch/x86.h"
+#include "capture/arch/cpu.h"
 #include "capture/proc_files.h"
 
 namespace tracegpu {

@@ -23,12 +23,11 @@ void remove_breakpoints(const ProbedFile& file, const Mapping& mapping, const Fd
   for (const ProbeSite& site : file.sites()) {
     const std::uint64_t into = site.offset - mapping.offset;
     const auto address = static_cast<off_t>(number(mapping.range.start) + into);
-    char byte = 0;
-    if (into >= mapping.range.end - mapping.range.start || pread(memory.get(), &byte, 1, address) != 1 ||
-        byte != arch::breakpoint)
+    std::string found(arch::breakpoint().size(), 0);
+    if (into >= mapping.range.end - mapping.range.start ||
+        pread(memory.get(), found.data(), found.size(), address) < 0 || found != arch::breakpoint())
       continue;
-    byte = static_cast<char>(site.first_byte);
-    if (pwrite(memory.get(), &byte, 1, address) != 1) return;
+    if (pwrite(memory.get(), &site.first_bytes, found.size(), address) < 0) return;
   }
 }
 

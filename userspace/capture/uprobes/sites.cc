@@ -9,7 +9,8 @@
 namespace tracegpu {
 
 ProbeSites sites_of(const ElfFile& file, const std::vector<ProbedFunction>& functions) {
-  constexpr std::size_t most_sites = 500;  // their bytes fit in one message
+  constexpr std::size_t most_sites = 600;
+  static_assert(most_sites * sizeof(ProbeSite) < Message::max_size);
   const ImageReader read = [&](std::uint64_t address, std::uint64_t size) { return file.bytes_at(address, size); };
   std::map<std::uint64_t, ProbeSite> all;
   for (const ProbedFunction& function : functions) {
@@ -19,7 +20,7 @@ ProbeSites sites_of(const ElfFile& file, const std::vector<ProbedFunction>& func
       // A breakpoint anywhere but in code would change the job's data.
       const auto offset = file.offset_of_code(address);
       if (offset && !all.contains(*offset))
-        own[*offset] = {point, read_at<std::uint8_t>(read(address, 1), 0).value_or(0), *offset};
+        own[*offset] = {point, read_at<std::uint32_t>(read(address, 4) + std::string(3, 0), 0).value_or(0), *offset};
     }
     if (own.size() == points.size() && all.size() + own.size() <= most_sites) all.merge(own);
   }
@@ -43,8 +44,7 @@ std::string sites_as_bytes(const ProbeSites& sites) {
 ProbeSites sites_in(std::string_view bytes) {
   ProbeSites sites;
   for (std::size_t at = 0; const auto site = read_at<ProbeSite>(bytes, at); at += sizeof(ProbeSite)) {
-    if (site->offset >> TG_SITE_OFFSET_BITS == 0 && arch::may_begin_probed_instruction(site->first_byte))
-      sites.push_back(*site);
+    if (site->offset >> TG_SITE_OFFSET_BITS == 0 && arch::may_be_probed(site->first_bytes)) sites.push_back(*site);
   }
   return sites;
 }

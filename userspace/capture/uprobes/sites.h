@@ -11,8 +11,8 @@ namespace tracegpu {
 class ElfFile;
 
 struct ProbeSite : tg_probe_site {
-  std::uint32_t first_byte = 0;  // of the instruction
-  std::uint64_t offset = 0;      // in the file
+  std::uint32_t first_bytes = 0;  // of the instruction
+  std::uint64_t offset = 0;       // in the file
 };
 
 using ProbeSites = std::vector<ProbeSite>;

@@ -1,5 +1,3 @@
-#include "diagnose/arch/x86.h"
-
 #include <algorithm>
 #include <vector>
 
@@ -63,9 +61,7 @@ std::string feature_of(std::string_view set) {
   return found != std::end(features) ? std::string(found->second) : std::string();
 }
 
-}  // namespace
-
-std::optional<Instruction> decode(const std::string& hex_bytes) {
+std::optional<Instruction> decode_x86(const std::string& hex_bytes) {
   const std::vector<Decoded> instructions = decode_all(hex_bytes);
   if (instructions.empty()) return std::nullopt;
   const Decoded& decoded = instructions[0];
@@ -75,8 +71,8 @@ std::optional<Instruction> decode(const std::string& hex_bytes) {
       mnemonic == ZYDIS_MNEMONIC_UD0 || mnemonic == ZYDIS_MNEMONIC_UD1 || mnemonic == ZYDIS_MNEMONIC_UD2};
 }
 
-bool has_feature(const std::string& flags, const std::string& feature) {
-  return std::ranges::count(split(flags, ' '), feature) > 0;
-}
+}  // namespace
+
+const Cpu x86{x86_access, x86_division, decode_x86, 47};
 
 }  // namespace tracegpu::arch

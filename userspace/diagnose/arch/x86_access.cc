@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "diagnose/arch/access.h"
+#include "diagnose/arch/cpu.h"
 #include "diagnose/arch/x86_decoding.h"
 
 namespace tracegpu::arch {
@@ -203,12 +203,8 @@ class FaultingCode {
 
 }  // namespace
 
-bool is_canonical(Address address) {
-  const std::uint64_t top = number(address) >> 47;
-  return top == 0 || top == 0x1ffff;
-}
-
-std::optional<Access> faulting_access(const Fault& fault) {
+std::optional<Access> x86_access(const Fault& fault) {
+  if (fault.access == "fetch") return std::nullopt;
   const FaultingCode code(fault);
   const Decoded* instruction = code.instruction();
   if (instruction == nullptr) return std::nullopt;
@@ -217,7 +213,8 @@ std::optional<Access> faulting_access(const Fault& fault) {
   for (const Operand& operand : operands_of(*instruction)) {
     std::optional<Access> access = code.access_through(operand);
     if (!access) continue;
-    if (fault.address ? *fault.address - access->address < access->size : !is_canonical(access->address)) return access;
+    if (fault.address ? *fault.address - access->address < access->size : !x86.is_canonical(access->address))
+      return access;
     if (!fault.address && operand.visibility == ZYDIS_OPERAND_VISIBILITY_EXPLICIT && !chosen)
       chosen = std::move(access);
   }
@@ -233,7 +230,7 @@ std::optional<Access> faulting_access(const Fault& fault) {
   return chosen;
 }
 
-std::optional<Division> faulting_division(const Fault& fault) {
+std::optional<Division> x86_division(const Fault& fault) {
   const FaultingCode code(fault);
   const Decoded* instruction = code.instruction();
   if (instruction == nullptr ||

@@ -1,15 +1,9 @@
 #include "diagnose/arch/x86_decoding.h"
 
-#include <charconv>
-
 namespace tracegpu::arch {
 
 std::vector<Decoded> decode_all(const std::string& hex_bytes) {
-  // A recording from elsewhere may hold any number of bytes here.
-  constexpr std::size_t most_bytes = 128;
-  std::vector<std::uint8_t> bytes(std::min(hex_bytes.size() / 2, most_bytes));
-  for (std::size_t i = 0; i < bytes.size(); i++)
-    std::from_chars(&hex_bytes[2 * i], &hex_bytes[2 * i + 2], bytes[i], 16);
+  const std::vector<std::uint8_t> bytes = bytes_of_code(hex_bytes);
   std::vector<Decoded> instructions;
   for (std::size_t at = 0; at < bytes.size(); at += instructions.back().info.length) {
     Decoded next;

@@ -6,6 +6,7 @@
 #include <span>
 #include <string>
 #include <vector>
+#include "diagnose/arch/cpu.h"
 
 namespace tracegpu::arch {
 
@@ -16,6 +17,9 @@ std::vector<Decoded> decode_all(const std::string& hex_bytes);
 // The longest run of instructions that ends with the last byte. Decoding that starts inside an instruction falls into
 // step within a few, so the first of these may be false and the last are sound.
 std::vector<Decoded> decode_up_to_end(const std::string& hex_bytes);
+
+std::optional<Access> x86_access(const Fault& fault);
+std::optional<Division> x86_division(const Fault& fault);
 
 inline std::span<const ZydisDecodedOperand> operands_of(const Decoded& instruction) {
   return {instruction.operands, instruction.info.operand_count};

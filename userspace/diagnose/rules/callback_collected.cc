@@ -8,7 +8,7 @@ namespace {
 // libffi keeps the stubs of callbacks in memory that is both writable and executable, or in a file that it maps twice.
 bool jumped_into_a_stub(const Case& it) {
   const Mapping* code = it.process.memory.mapping_at(it.fault->snapshot.pc, it.incident.time);
-  if (code == nullptr || code->range.size() > 16 * arch::page_size || code->path.find(".so") != std::string::npos)
+  if (code == nullptr || code->range.size() > 16 * it.page_size || code->path.find(".so") != std::string::npos)
     return false;
   const auto is_libffi = [](const auto& each) { return base_name(each.second.path).starts_with("libffi"); };
   return (code->protection == "rwxp" || code->path.find("libffi") != std::string::npos) &&

@@ -25,7 +25,7 @@ constexpr Filler fillers[] = {
 };
 
 // "the text \"JOB_SETT\"". Empty if the value looks like nothing in particular.
-std::string what_it_holds(std::uint64_t value) {
+std::string what_it_holds(const Case& it, std::uint64_t value) {
   const auto low = static_cast<std::uint32_t>(value), high = static_cast<std::uint32_t>(value >> 32);
   for (const Filler& filler : fillers) {
     if (high == filler.pattern || (high == 0 && low == filler.pattern))
@@ -38,7 +38,7 @@ std::string what_it_holds(std::uint64_t value) {
       text.size() > 6 || (text.size() == 6 && value >> 48 == 0 && text[5] != 'U' && text[5] != 'V');
   if (long_enough && std::ranges::all_of(text, [](char c) { return (c >= ' ' && c <= '~') || c == '\n'; }))
     return fmt::format("the text \"{}\"", printable(text));
-  if (arch::is_canonical(Address{value})) return {};
+  if (it.cpu.is_canonical(Address{value})) return {};
   if (std::ranges::count(bytes, bytes[0]) == 8) return fmt::format("the byte {:#04x} over and over", value & 0xff);
   const auto is_ordinary = [](double number) { return std::abs(number) > 1e-6 && std::abs(number) < 1e9; };
   if (is_ordinary(std::bit_cast<float>(low)) && is_ordinary(std::bit_cast<float>(high)))
@@ -53,22 +53,26 @@ Finding smashed_stack(const Case& it) {
   return {.id = "corrupt-pointer",
           .confidence = Confidence::likely,
           .summary = "a return address had been overwritten, as happens when a buffer on the stack overflows",
-          .evidence = {fmt::format("It faulted as it returned{}.",
-                                   it.frames.empty() ? "" : " from " + describe(it.frames[0]))},
+          .evidence = {fmt::format("It faulted as it returned{}.", it.frames.empty() || it.fault->access == "fetch"
+                                                                       ? ""
+                                                                       : " from " + describe(it.frames[0]))},
           .advice =
               "check the sizes of that function's local arrays, and what it copies into them. "
               "-fstack-protector-strong or AddressSanitizer stops at the overflow.",
-          .explains = {"concurrent-access"}};
+          .explains = {"concurrent-access", "null-pointer"}};
 }
 
 }  // namespace
 
 Verdict corrupt_pointer(const Case& it) {
+  const auto refused =
+      it.fault != nullptr && it.fault->signal == SIGILL ? it.cpu.decode(it.fault->code_bytes) : std::nullopt;
+  if (refused && refused->checks_return_address) return smashed_stack(it);
   if (it.fault == nullptr || it.site.mapping || it.site.unmapping != nullptr) return std::nullopt;
   if (it.origin && it.origin->access.kind == arch::Access::Kind::return_from_call) return smashed_stack(it);
   if (!it.origin && !it.address) return std::nullopt;
   const Address pointer = it.origin ? it.origin->pointer : *it.address;
-  const std::string content = it.origin && it.origin->home != nullptr ? "" : what_it_holds(number(pointer));
+  const std::string content = it.origin && it.origin->home != nullptr ? "" : what_it_holds(it, number(pointer));
   if (content.empty()) return std::nullopt;
   return Finding{.id = "corrupt-pointer",
                  .confidence = Confidence::likely,

@@ -20,7 +20,7 @@ Verdict division_by_zero(const Case& it) {
                        "check that operation's inputs. If the result is harmless, find who turned traps on: a call "
                        "of feenableexcept, or a library built with -ffpe-trap."};
   }
-  const auto division = arch::faulting_division(*it.fault);
+  const auto division = it.cpu.faulting_division(*it.fault);
   Finding finding{.id = "division-by-zero",
                   .summary = "it divided an integer by zero",
                   .advice =

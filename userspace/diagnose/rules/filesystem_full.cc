@@ -46,7 +46,7 @@ Verdict filesystem_full(const Case& it) {
   const std::uint64_t cpus = std::clamp(it.timeline.header().cpus, 0, 1 << 13);
   const std::uint64_t shortfall = file->filesystem_size - std::min(file->filesystem_used, file->filesystem_size);
   if (shortfall > std::max<std::uint64_t>(file->filesystem_size / 8, 4 << 20)) {
-    if (shortfall > cpus * std::max<std::uint64_t>(32, 2 * cpus) * arch::page_size) return std::nullopt;
+    if (shortfall > cpus * std::max<std::uint64_t>(32, 2 * cpus) * it.page_size) return std::nullopt;
     finding.confidence = Confidence::likely;
   }
   finding.summary = fmt::format("{} was full, at its size of {}",

@@ -1,14 +1,17 @@
 // The CPU refused an instruction: it lacks that feature, or the compiler put a trap there.
-#include "diagnose/arch/x86.h"
 #include "diagnose/rule_list.h"
 
 namespace tracegpu::rules {
 
 Verdict illegal_instruction(const Case& it) {
-  if (it.fault == nullptr || it.fault->signal != SIGILL) return std::nullopt;
+  if (it.fault == nullptr || (it.fault->signal != SIGILL && it.fault->signal != SIGTRAP)) return std::nullopt;
+  const auto instruction = it.cpu.decode(it.fault->code_bytes);
+  // Which signal a compiler's trap raises depends on the CPU.
+  if (instruction ? instruction->checks_return_address || (it.fault->signal == SIGTRAP && !instruction->is_trap)
+                  : it.fault->signal == SIGTRAP)
+    return std::nullopt;
   Finding finding{.id = "illegal-instruction", .summary = "the CPU refused an instruction"};
   const std::string where = it.frames.empty() ? hex(it.fault->snapshot.pc) : describe(it.frames[0]);
-  const auto instruction = arch::decode(it.fault->code_bytes);
   if (!instruction) {
     finding.evidence = {
         fmt::format("The bytes in {} are {}.", where,
@@ -22,7 +25,7 @@ Verdict illegal_instruction(const Case& it) {
     finding.summary = "it reached a trap that the compiler put there on purpose";
     finding.advice = "look at that line for a failed check, or for undefined behaviour such as a missing return.";
   } else if (!instruction->feature.empty() && !host.cpu_flags.empty() &&
-             !arch::has_feature(host.cpu_flags, instruction->feature)) {
+             std::ranges::count(split(host.cpu_flags, ' '), instruction->feature) == 0) {
     finding.summary = fmt::format("it ran an instruction that needs {}, which this CPU lacks", instruction->feature);
     finding.evidence.push_back(fmt::format("The CPU is {}.", host.cpu));
     finding.advice =

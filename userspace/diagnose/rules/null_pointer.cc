@@ -27,7 +27,7 @@ Verdict null_pointer(const Case& it) {
   const auto offset = static_cast<std::int64_t>(number(*it.address));
   const bool called = it.fault->access == "fetch";
   // Farther out, it may as well be a small integer that was taken for a pointer.
-  const bool near = called ? offset == 0 : number(*it.address) < arch::page_size;
+  const bool near = called ? offset == 0 : number(*it.address) < nearest_to_null;
   const Frame* site = it.frames.empty() ? nullptr : site_of(it.threads[0]);
   if (called && it.frames.size() > 1) site = &it.frames[1];
   return Finding{

@@ -38,12 +38,11 @@ bool site_has_a_story(const Case& it) {
 }
 
 Verdict by_its_index(const Case& it, const AddressOrigin& origin) {
-  const bool far = origin.index || origin.in_copy || std::abs(origin.offset()) >= std::int64_t{arch::page_size};
+  const bool far = origin.index || origin.in_copy || std::abs(origin.offset()) >= std::int64_t{4096};
   if (origin.home == nullptr || !far || origin.home->range.contains(origin.address)) return std::nullopt;
   const Range memory = unbroken_memory(it, origin.pointer, origin.address);
   const bool forward = origin.offset() > 0;
-  const bool at_the_edge =
-      (forward ? origin.address - memory.end : memory.start - origin.address) <= 5 * arch::page_size;
+  const bool at_the_edge = (forward ? origin.address - memory.end : memory.start - origin.address) <= 5 * it.page_size;
   // A loop over two arrays may hold one pointer, and the distance from it to the other array in place of an index.
   const bool may_be_a_distance = origin.access.scale == 1 && !origin.in_copy && !at_the_edge && site_has_a_story(it);
   // The pointer may be older than what is now under it, and belong to the buffer that was freed.
@@ -79,7 +78,7 @@ Verdict by_running_on(const Case& it, const AddressOrigin& origin) {
   if (!it.address || origin.in_copy || origin.index || access.through_stack_pointer) return std::nullopt;
   const bool reaches_back = origin.home != nullptr && origin.offset() < 0;
   const bool forward = access.stride >= 0 && !reaches_back;
-  const Address edge = arch::page_of(*it.address) + (forward ? 0 : arch::page_size);
+  const Address edge = it.page_of(*it.address) + (forward ? 0 : it.page_size);
   const std::uint64_t beyond = forward ? *it.address - edge : edge - *it.address - 1;
   const Mapping* left = readable_at(it, forward ? Address{number(edge) - 1} : edge);
   if (left == nullptr || left->range.contains(*it.address) || left->protection.find('x') != std::string::npos ||
@@ -106,7 +105,7 @@ Verdict out_of_bounds(const Case& it) {
   if (!it.origin || it.origin->access.kind != arch::Access::Kind::data || it.incident.signal() != SIGSEGV)
     return std::nullopt;
   // With no address, the CPU may as well have refused a misaligned one. And a pointer that is null is not sound.
-  if ((!it.address && arch::is_canonical(it.origin->address)) || it.near_null()) return std::nullopt;
+  if ((!it.address && it.cpu.is_canonical(it.origin->address)) || it.near_null()) return std::nullopt;
   Verdict verdict = by_its_index(it, *it.origin);
   if (!verdict) verdict = by_running_on(it, *it.origin);
   return verdict ? Verdict(it.needing_history(*verdict)) : std::nullopt;

@@ -20,8 +20,7 @@ const Mapping* stack_above(const Case& it) {
     // A coroutine's stack is known only by the guard page under it.
     const bool guarded =
         it.site.mapping && it.site.mapping->range.end == next->first && it.site.mapping->range.size() <= 0x10000;
-    if (guarded && mapping.protection.starts_with("rw") && next->first - *it.address <= arch::page_size)
-      return &mapping;
+    if (guarded && mapping.protection.starts_with("rw") && next->first - *it.address <= it.page_size) return &mapping;
   }
   return nullptr;
 }

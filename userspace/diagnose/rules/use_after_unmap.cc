@@ -13,8 +13,8 @@ std::string reason_to_doubt(const Case& it) {
   if (it.incident.time - gone.time > 10min) return "That was long ago, and a stray pointer can land there by chance.";
   if (it.site.was == nullptr) return "What was there is not known.";
   if (it.site.was->protection.starts_with("---")) return "It was only reserved, so nothing was ever stored there.";
-  const Address page = arch::page_of(*it.address);
-  for (const Address beside : {Address{number(page) - 1}, page + arch::page_size}) {
+  const Address page = it.page_of(*it.address);
+  for (const Address beside : {Address{number(page) - 1}, page + it.page_size}) {
     const Mapping* neighbour = it.process.memory.mapping_at(beside, it.incident.time);
     if (neighbour == nullptr || !neighbour->protection.starts_with('r')) continue;
     const bool at_its_edge = std::min(*it.address - beside, beside - *it.address) <= 64;
@@ -33,8 +33,8 @@ bool is_tied_to_the_buffer(const Case& it) {
   const Unmapping& gone = *it.site.unmapping;
   const Duration age = it.incident.time - gone.time;
   if (age > 10s) return false;
-  if (gone.range.size() <= 16 * arch::page_size || (it.incident.thread->tid != gone.tid && age < 100ms)) return true;
-  const auto is_start = [&](Address value) { return value - gone.range.start < arch::page_size; };
+  if (gone.range.size() <= 16 * it.page_size || (it.incident.thread->tid != gone.tid && age < 100ms)) return true;
+  const auto is_start = [&](Address value) { return value - gone.range.start < it.page_size; };
   return is_start(*it.address) || std::ranges::any_of(it.fault->registers, is_start, &Register::value);
 }
 

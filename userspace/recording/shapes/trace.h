@@ -13,7 +13,7 @@ TG_SHAPE(Header, field("tool_version", it.tool_version), field("host", it.host),
          field("target", it.target), field("started", it.started), field("wall_clock_ns", it.wall_clock_ns),
          field("hooks", it.hooks), field("missing", it.missing), field("targets", it.targets),
          field("subject", it.subject), field("without_last_words", it.without_last_words), field("cpus", it.cpus),
-         field("silence", it.silence));
+         field("page_size", it.page_size), field("silence", it.silence));
 TG_SHAPE(StackUnwound, field("id", it.id), field("stack", it.stack));
 TG_SHAPE(Lost, field("source", it.source), field("total", it.total));
 TG_SHAPE(Checkpoint, field("skipped_events", it.skipped_events));

@@ -3,6 +3,7 @@
 #include <dwarf.h>
 
 #include <span>
+#include <utility>
 
 #include "base/bytes.h"
 
@@ -115,13 +116,19 @@ Step step_out(Dwarf_Frame* rule, const Registers& registers, const RawStack& sta
     if (dwarf_frame_register(rule, static_cast<int>(number), storage.data(), &operations, &count) != 0) continue;
     if (count > 0) {
       step.registers[number] = evaluator.saved_value({operations, count});
-    } else if (number == arch::program_counter) {
+    } else if (number == arch::return_column && operations != nullptr) {
+      // libdw gives no operations at all for a register that is unchanged, and none in `storage` for an undefined one.
       step.outcome = Step::outermost;
       return step;
+    } else if (number == arch::return_column) {
+      step.registers[number] = registers[number];
     } else if (arch::is_callee_saved(number)) {
       step.registers[number] = registers[number];
     }
   }
+  // In the caller, a link register holds what the call left in it, which says nothing of the caller's own caller.
+  if (const Value returned = std::exchange(step.registers[arch::return_column], std::nullopt))
+    step.registers[arch::program_counter] = arch::code_address(*returned);
   if (!step.registers[arch::stack_pointer]) step.registers[arch::stack_pointer] = frame_address;
   if (const Value pc = step.registers[arch::program_counter]; pc && frame_address)
     step.outcome = *pc == 0 && !is_signal_frame(rule) ? Step::outermost : Step::caller;

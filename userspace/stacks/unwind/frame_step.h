@@ -4,7 +4,7 @@
 #include <array>
 #include <optional>
 
-#include "stacks/arch/x86.h"
+#include "stacks/arch/cpu.h"
 #include "stacks/symbols/module.h"
 #include "timeline/raw_stack.h"
 

@@ -69,10 +69,13 @@ class Walk {
     const std::uint64_t back = interrupted_ ? 0 : 1;
     const Place place = locate(pc - back);
     const UnwindRule rule = place.address ? place.entry->module->unwind_rule(*place.address) : nullptr;
-    const bool signal_frame = rule && is_signal_frame(rule.get());
+    const bool is_bare_return =
+        !arch::signal_return.empty() && has_code_before(place, pc + arch::signal_return.size(), arch::signal_return);
+    const bool signal_frame = is_bare_return || (rule && is_signal_frame(rule.get()));
     const std::size_t first_new = stack_.frames.size();
     add_frames(place, pc, back, signal_frame);
     note_crossing(std::exchange(callee_, place), place, first_new);
+    if (is_bare_return) return return_from_signal();
     if (!rule) return guess_caller(place);
 
     const Step step = step_out(rule.get(), registers_, raw_);
@@ -125,7 +128,20 @@ class Walk {
     outer.string_abi = caller.entry->module->string_abi();
   }
 
+  static bool has_code_before(const Place& place, std::uint64_t end, std::string_view code) {
+    return place.address && place.entry->module->bytes_before(file_offset(*place.range, end), code.size()) == code;
+  }
+
+  bool return_from_signal() {
+    const std::uint64_t saved = registers_[arch::stack_pointer].value_or(0) + arch::interrupted_registers_offset;
+    for (std::size_t i = 0; i < registers_.size(); i++)
+      registers_[i] = read_word(raw_, saved + i * sizeof(std::uint64_t));
+    interrupted_ = true;
+    return registers_[arch::program_counter] || stop(raw_.why_short);
+  }
+
   bool is_return_address(std::optional<std::uint64_t> address, bool may_be_generated) const {
+    if (address) address = arch::code_address(*address);
     const Place place = address ? locate(*address - 1) : Place{};
     if (place.range == nullptr || place.range->second.unloaded) return false;
     if (!place.address) return may_be_generated && place.entry == nullptr;
@@ -136,14 +152,15 @@ class Walk {
   // With no unwind table, a few guesses are safe enough to make, and each is checked against the code.
   bool guess_caller(const Place& place) {
     const std::uint64_t sp = registers_[arch::stack_pointer].value_or(0);
-    // A call to an address that holds no code has run no instruction there.
-    if (place.range == nullptr && interrupted_ && is_return_address(read_word(raw_, sp), false)) return return_to(sp);
-    // glibc's clone leaves its system call out of the table, because the child returns from it on another stack.
-    const bool after_syscall =
-        place.address && interrupted_ &&
-        place.entry->module->bytes_before(file_offset(*place.range, registers_[arch::program_counter].value_or(0)),
-                                          arch::syscall_instruction.size()) == arch::syscall_instruction;
-    if (after_syscall && is_return_address(read_word(raw_, sp), false)) return return_to(sp);
+    // A call leaves its return address on the stack, or in a link register.
+    const auto just_left = arch::return_address_size > 0 ? read_word(raw_, sp) : registers_[arch::return_column];
+    // A call to an address that holds no code has run no instruction there. And glibc's clone leaves its system call
+    // out of the table, because the child returns from it on another stack.
+    const bool is_as_called =
+        place.range == nullptr ||
+        has_code_before(place, registers_[arch::program_counter].value_or(0), arch::syscall_instruction);
+    if (interrupted_ && is_as_called && is_return_address(just_left, false))
+      return return_to(just_left, sp + arch::return_address_size);
     // Code generators keep frame pointers for the profilers' sake.
     const std::uint64_t frame = registers_[arch::frame_pointer].value_or(0);
     if (place.range != nullptr && place.entry == nullptr && frame >= sp &&
@@ -151,7 +168,8 @@ class Walk {
       stack_.frames.back().note += "; its caller was found by the frame pointer";
       registers_ = {};
       registers_[arch::frame_pointer] = read_word(raw_, frame);
-      return return_to(frame + arch::return_address_above_frame);
+      const std::uint64_t slot = frame + arch::return_address_above_frame;
+      return return_to(read_word(raw_, slot), slot + sizeof(slot));
     }
     if (place.entry == nullptr) return stop("there is no unwind table for this address");
     if (!place.entry->module)
@@ -159,9 +177,10 @@ class Walk {
     return stop(fmt::format("{} has no unwind table for this address", place.entry->name));
   }
 
-  bool return_to(std::uint64_t slot) {
-    registers_[arch::program_counter] = read_word(raw_, slot);
-    registers_[arch::stack_pointer] = slot + arch::return_address_size;
+  bool return_to(std::optional<std::uint64_t> address, std::uint64_t sp) {
+    registers_[arch::return_column].reset();
+    registers_[arch::program_counter] = arch::code_address(address.value_or(0));
+    registers_[arch::stack_pointer] = sp;
     interrupted_ = false;
     return true;
   }

@@ -31,8 +31,8 @@ TEST(ProbePoints, EntryIsTheFirstPushAndKnowsWhereTheArgumentsWent) {
   const auto sites = probe_points_of("f3 0f 1e fa  48 83 ec 08  48 89 fb  31 ff  55", false);
   ASSERT_THAT(sites, ElementsAre(Key(113)));
   EXPECT_EQ(sites.at(113).depth, 8U);
-  EXPECT_EQ(sites.at(113).places & 31, rbx);
-  EXPECT_EQ(probe_points_of("55", false).at(100).places & 31, rdi);
+  EXPECT_EQ(sites.at(113).places & 255, rbx);
+  EXPECT_EQ(probe_points_of("55", false).at(100).places & 255, rdi);
 }
 
 TEST(ProbePoints, FunctionWithNoSafeInstructionIsNotProbed) {

@@ -1,21 +1,27 @@
 // All that the kernel programs know of x86-64.
 #pragma once
 
-#include "kernel_types.h"
-#include "records.h"
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+struct thread_struct {
+  unsigned long fsbase;
+  unsigned long trap_nr;
+  unsigned long error_code;
+};
+
+struct task_struct___on_cpu {
+  struct thread_struct thread;
+};
+#pragma clang attribute pop
 
 // Indexes into pt_regs.
 enum {
-  REG_CALLEE_SAVED = 6,  // how many there are; they come first
   REG_ARG4 = 7,
-  REG_RESULT = 10,
-  REG_FUNCTION_ARG4 = 11,  // a system call has its fourth argument in REG_ARG4
   REG_ARG3 = 12,
   REG_ARG2 = 13,
   REG_ARG1 = 14,
   REG_SYSCALL = 15,
   REG_PC = 16,
-  REG_CS = 17,
+  REG_MODE = 17,
   REG_FLAGS = 18,
   REG_SP = 19,
 };
@@ -66,34 +72,34 @@ enum {
   CALL(264, renameat, ON_PATH_AT, RENAMES) CALL(285, fallocate, ON_FILE, NOTHING) CALL(288, accept4, ON_FILE, ACCEPTS) \
   CALL(316, renameat2, ON_PATH_AT, RENAMES) CALL(332, statx, ON_PATH_AT, NOTHING)
 // clang-format on
-#define TG_SYSCALL_PREFIX "__x64_sys_"
 
 enum {
   RED_ZONE = 128,
+  RETURN_ADDRESS_SIZE = 8,  // that a call pushes
   USER32_CS = 0x23,
   KERNEL_STACK_SIZE = 16384,
 };
 
-// Where a task's user registers lie on its kernel stack. The scan corrects it on kernels that can say (FRED, KASAN).
-__u64 registers_offset = KERNEL_STACK_SIZE - sizeof(struct tg_registers);
-
-static __always_inline void learn_registers_offset(struct task_struct* task) {
-  if (!bpf_core_enum_value_exists(enum bpf_func_id, BPF_FUNC_task_pt_regs)) return;
-  __u64 stack = (__u64)BPF_CORE_READ(task, stack);
-  if (stack) registers_offset = as_number((void*)bpf_task_pt_regs(task)) - stack;
-}
-
-static __always_inline __u64 registers_address(struct task_struct* task) {
-  return (__u64)BPF_CORE_READ(task, stack) + registers_offset;
-}
+static __always_inline __u64 usual_registers_offset(void) { return KERNEL_STACK_SIZE - sizeof(struct tg_registers); }
 
 static __always_inline __u64 register_at(__u64 registers, int index) {
   return read_kernel_word(registers + index * 8L);
 }
 
-static __always_inline void read_registers(struct tg_registers* out, struct task_struct* task) {
-  bpf_probe_read_kernel(out, sizeof(*out), (void*)registers_address(task));
-}
+// The system call that the current thread was in when a signal came for it or for its process.
+static __always_inline __u64 interrupted_call(__u64 registers) { return register_at(registers, REG_SYSCALL); }
+
+static __always_inline __u64 untagged(__u64 address) { return address; }
+
+static __always_inline __u64 value_in_place(__u64 registers, __u64 place) { return register_at(registers, place & 31); }
+
+// At the start of a function, whose stack pointer was then `slot`.
+static __always_inline __u64 return_address(__u64 registers, __u64 slot) { return read_user_word(slot); }
+
+// Whether the function that began with that stack pointer and that return address may still be running.
+static __always_inline bool may_be_running(__u64 slot, __u64 caller) { return read_user_word(slot) == caller; }
+
+static __always_inline void restore_frame_pointer(struct tg_registers* registers, const struct tg_probe_site* site) {}
 
 // Whether a conditional jump is taken. Its odd conditions are the opposites of the even ones.
 static __always_inline bool condition_holds(__u32 condition, __u64 flags) {
@@ -106,11 +112,19 @@ static __always_inline bool condition_holds(__u32 condition, __u64 flags) {
 
 static __always_inline bool is_32_bit(__u64 cs) { return (cs & 0xffff) == USER32_CS; }
 
-static __always_inline __u64 thread_pointer(struct task_struct* task) { return BPF_CORE_READ(task, thread.fsbase); }
+// The thread's pthread_t, which is the address of its descriptor.
+static __always_inline __u64 thread_pointer(struct task_struct* task) {
+  return BPF_CORE_READ((struct task_struct___on_cpu*)task, thread.fsbase);
+}
+
+// glibc's table of a thread's blocks of thread-local storage.
+static __always_inline __u64 storage_table(struct task_struct* task) {
+  return read_user_word(thread_pointer(task) + 8);
+}
 
 static __always_inline void read_trap(struct tg_fault* fault, struct task_struct* task) {
-  fault->trap = BPF_CORE_READ(task, thread.trap_nr);
-  fault->error_code = BPF_CORE_READ(task, thread.error_code);
+  fault->trap = BPF_CORE_READ((struct task_struct___on_cpu*)task, thread.trap_nr);
+  fault->error_code = BPF_CORE_READ((struct task_struct___on_cpu*)task, thread.error_code);
 }
 
 // Whether a signal frame that saved `pc` and `sp` lies between `low` and `top`. The kernel puts it under the FPU

@@ -1,3 +1,6 @@
+// On x86-64 the kernel emulates only pushes, jumps and calls, and older kernels forget the shadow stack in a call. So a
+// probe is on a push or a jump. A function that makes a call before either is probed at that call, but only on a host
+// where no process can have a shadow stack.
 #include "capture/arch/probe_points.h"
 
 #include <algorithm>
@@ -87,7 +90,7 @@ class ProbeSearch {
                                       ZYDIS_REGISTER_R8, ZYDIS_REGISTER_R9}) {
       const std::optional<int> holder = holder_of(machine, Symbol{index_of(given)});
       if (!holder && (function_.needed_arguments >> position & 1) != 0) return std::nullopt;
-      site.places |= holder.value_or(0) << 5 * position++;
+      site.places |= static_cast<std::uint64_t>(holder.value_or(0)) << 8 * position++;
     }
     return {{at->runtime_address, site}};
   }
@@ -224,7 +227,10 @@ std::map<std::uint64_t, tg_probe_site> find_probe_points(const ImageReader& read
   return sites;
 }
 
-bool may_begin_probed_instruction(unsigned char byte) {
+std::string_view breakpoint() { return "\xcc"; }
+
+bool may_be_probed(std::uint32_t start) {
+  const unsigned byte = start & 0xff;
   static const bool has_no_shadow_stacks = [] {
     const std::string flags = cpu_field("flags");
     return !flags.empty() && flags.find("user_shstk") == std::string::npos;

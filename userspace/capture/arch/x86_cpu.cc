@@ -1,10 +1,12 @@
-#include "capture/arch/x86.h"
+#include "capture/arch/cpu.h"
 
 #include <fmt/core.h>
 #include <sys/syscall.h>
 
 #include <array>
 #include <csignal>
+
+#include "capture/proc_files.h"
 
 namespace tracegpu::arch {
 namespace {
@@ -54,14 +56,6 @@ std::vector<std::uint64_t> dwarf_registers(const tg_registers& registers) {
   return values;
 }
 
-std::string syscall_name(std::int64_t number) {
-  switch (number) {
-#include "syscall_names.inc"
-    default:
-      return number < 0 ? std::string() : fmt::format("syscall {}", number);
-  }
-}
-
 std::optional<Syscall> current_syscall(const tg_registers& registers) {
   const auto number = static_cast<std::int64_t>(registers.words[syscall]);
   // The result register holds ENOSYS during a call, and EINTR or one of the kernel's restart codes after a signal.
@@ -92,17 +86,18 @@ void set_syscall(tg_registers& registers, std::int64_t number, const std::array<
   registers.words[rip] = tracegpu::number(pc);
 }
 
-std::vector<std::uint64_t> preserved_registers(const tg_registers& registers) {
-  return {registers.words + r15, registers.words + rbx + 1};
-}
-
 std::vector<std::uint64_t> data_registers(const tg_registers& registers) {
   std::vector<std::uint64_t> values(registers.words + r15, registers.words + rdi + 1);
   values.push_back(registers.words[rsp]);
   return values;
 }
 
-tg_registers registers_of_sample(const std::array<std::uint64_t, sampled_register_count>& words) {
+std::string cpu_name() { return cpu_field("model name"); }
+std::string cpu_features() { return cpu_field("flags"); }
+
+std::uint64_t sampled_register_mask() { return 0xff0fff; }
+
+tg_registers registers_of_sample(std::span<const std::uint64_t> words) {
   // The order of perf_event_x86_regs. The stack segment, which has no use here, lands on the system call's number.
   constexpr Word order[] = {rax, rbx,     rcx, rdx, rsi, rdi, rbp, rsp, rip, flags,
                             cs,  syscall, r8,  r9,  r10, r11, r12, r13, r14, r15};

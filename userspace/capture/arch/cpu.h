@@ -1,4 +1,4 @@
-// All that the collector knows of x86-64.
+// All that the collector knows of the CPU. Of the files here, the build takes those that are named after its target.
 #pragma once
 
 #include <optional>
@@ -6,6 +6,7 @@
 #include <vector>
 
 #include <array>
+#include <span>
 #include "bpf/records.h"
 #include "timeline/process.h"
 
@@ -30,15 +31,20 @@ std::array<std::uint64_t, 6> syscall_arguments(const tg_registers& registers);
 void set_syscall(tg_registers& registers, std::int64_t number, const std::array<std::uint64_t, 6>& arguments,
                  Address sp, Address pc);
 // The registers that a called function must preserve. In a blocked thread they hold its callers' values.
-std::vector<std::uint64_t> preserved_registers(const tg_registers& registers);
+inline std::vector<std::uint64_t> preserved_registers(const tg_registers& registers) {
+  return {registers.words + TG_FIRST_PRESERVED, registers.words + TG_FIRST_PRESERVED + TG_PRESERVED_COUNT};
+}
 // All the general ones but the pc and the flags.
 std::vector<std::uint64_t> data_registers(const tg_registers& registers);
 // Which registers to ask of a perf sample, and those registers from the words that it gives for them.
-inline constexpr std::uint64_t sampled_register_mask = 0xff0fff;
-inline constexpr std::size_t sampled_register_count = 20;
-tg_registers registers_of_sample(const std::array<std::uint64_t, sampled_register_count>& words);
-// A function may keep data this far below the stack pointer.
+std::uint64_t sampled_register_mask();
+tg_registers registers_of_sample(std::span<const std::uint64_t> words);
+// A function may keep data this far below the stack pointer, if its CPU's convention allows that at all.
 inline constexpr std::uint64_t red_zone = 128;
+
+// As /proc/cpuinfo has them.
+std::string cpu_name();
+std::string cpu_features();
 
 // "read", "write" or "fetch"; empty if it was no page fault.
 std::string access_of(const tg_fault& fault);

@@ -1,0 +1,10 @@
+# What the tests of e2e/arch need. On arm64 they stand in for the workloads, which need a compiler and PyTorch.
+if(NOT TRACE_GPU_CPU STREQUAL "arm64")
+  return()
+endif()
+target_compile_options(arm64_faults PRIVATE -mbranch-protection=standard -Wno-infinite-recursion)
+add_executable(set_race ../workloads/set-race/engine.cc)
+target_compile_options(set_race PRIVATE -O2 -g -Wno-sized-deallocation)
+target_link_libraries(set_race PRIVATE Threads::Threads)
+set_target_properties(set_race PROPERTIES RUNTIME_OUTPUT_DIRECTORY ../programs)
+add_dependencies(e2e set_race)
