@@ -1,19 +1,27 @@
 // The chain of waits of a hang, drawn as boxes with an arrow from each to the one that it waits for.
-import { element } from "./dom.js";
+import { element, link } from "./dom.js";
 
-/** @import {Chain, Step} from "./data.js" */
+/** @import {Chain, Report, Step} from "./data.js" */
+/** @import {Go} from "./details.js" */
 
-/** @type {(step: Step, isLast: boolean) => HTMLElement} */
-const stepBox = ({ who, doing, where, guessed }, isLast) =>
-  element(
+/** @type {(report: Report, step: Step, isLast: boolean, go: Go) => HTMLElement} */
+const stepBox = (report, { who, doing, where, guessed, anchor }, isLast, go) => {
+  const wait = report.anchors.get(anchor);
+  const name = element("strong", "", wait ? link(who, () => go.mark(wait)) : who);
+  return element(
     "li",
     isLast ? "last" : guessed ? "guessed" : "",
-    element("div", "step", element("strong", "", who), element("span", "", doing), element("code", "", where)),
+    element("div", "step", name, element("span", "", doing), element("code", "", where)),
   );
+};
 
-/** @param {Chain} chain */
-export function chainFigure({ steps, cycleFrom }) {
-  const boxes = steps.map((step, index) => stepBox(step, index === steps.length - 1));
+/**
+ * @param {Report} report
+ * @param {Chain} chain
+ * @param {Go} go
+ */
+export function chainFigure(report, { steps, cycleFrom }, go) {
+  const boxes = steps.map((step, index) => stepBox(report, step, index === steps.length - 1, go));
   const figure = element("ol", cycleFrom === null ? "chain open" : "chain", ...boxes.slice(0, cycleFrom ?? undefined));
   figure.ariaLabel = "The chain of waits";
   if (cycleFrom === null) return figure;

@@ -4,10 +4,15 @@
  * @typedef {{text: string, anchor: string}} Evidence
  * @typedef {{id: string, confidence: string, heading: string, summary: string, evidence: Evidence[],
  *   symptom: boolean, advice: string}} Finding
- * @typedef {{who: string, doing: string, where: string, guessed: boolean}} Step Of a chain of waits.
+ * @typedef {{who: string, doing: string, where: string, guessed: boolean, anchor: string, company: string[]}} Step Of
+ *   a chain of waits. `company` has the anchors of all the waits that are like its own.
  * @typedef {{steps: Step[], cycleFrom: ?number}} Chain The last step waits for the one at `cycleFrom`.
- * @typedef {{title: string, host: string, time: number, anchor: string, findings: Finding[], chain: ?Chain,
- *   facts: [name: string, lines: string[]][]}} Incident
+ * @typedef {[name: string, lines: string[]][]} NamedLines
+ * @typedef {{heading: string, failed: boolean, details: NamedLines, lanes: (?number)[]}} Alike Threads with one stack.
+ * @typedef {{when: string, words: string, lane: ?number, anchor: string}} Follower
+ * @typedef {{title: string, headline: string, host: string, time: number, anchor: string, findings: Finding[],
+ *   chain: ?Chain, judgement: string, facts: NamedLines, followers: Follower[], repeats: string[],
+ *   stacks: Alike[]}} Incident `repeats` has the anchors of the equal incidents that it stands for.
  * @typedef {{uses: [id: string, words: string][], ranks: {name: string, shares: number[]}[], answer: string}} JobTime
  * @typedef {{title: string, verdict: string, failures: string[], notes: string[]}} Job
  *
@@ -16,6 +21,7 @@
  * @property {string} host Empty unless there are several recordings.
  * @property {string} job
  * @property {?number} rank
+ * @property {string} part That it plays in its job, such as "rank 1's loader worker".
  * @property {string} command
  * @property {string} ending
  * @property {string} incident
@@ -29,6 +35,7 @@
  * @typedef {object} Packed
  * @property {string} text The text report.
  * @property {Incident[]} incidents
+ * @property {{host: string, stacks: Alike[]}[]} living The threads that outlived each recording.
  * @property {Job[]} jobs
  * @property {JobTime[]} times
  * @property {string[]} limits
@@ -49,6 +56,7 @@
  * @property {Facts} [facts]
  * @property {Lane} [process]
  * @property {Lane} [parent] Of a process.
+ * @property {Follower & {title: string}} [follows] Of a process that ended after the incident with this title.
  * @property {Mark} [life]
  * @property {Mark[]} marks All but its life.
  * @property {{time: number, value: number}[]} samples
@@ -63,7 +71,10 @@
  * @property {number} [badge] Its number in a list of evidence.
  * @property {Mark} [failure] The incident that it is evidence for.
  * @property {Mark[]} [cited] The evidence for an incident. That for a hang comes after it, when the job was looked at.
+ * @property {Mark} [event] What a piece of evidence tells of, if that is drawn too.
  * @property {Mark[]} [linked] The other ends of its arrows.
+ *
+ * @typedef {{from: Mark, to: Mark, guessed: boolean}} WaitLink The thread of `from` waits for that of `to`.
  */
 
 export class Report {
@@ -88,7 +99,7 @@ export class Report {
       (to.linked ??= []).push(from);
     }
 
-    /** The markers of the incidents, in time order. */
+    /** The markers of the incidents, in the order of their cards. */
     this.failures = packed.incidents.flatMap(({ anchor }) => this.anchors.get(anchor) ?? []);
     for (const { findings, anchor } of packed.incidents) {
       const cited = findings.flatMap(({ evidence }) =>
@@ -97,8 +108,52 @@ export class Report {
       cited.forEach((mark, index) => Object.assign(mark, { badge: index + 1, failure: this.anchors.get(anchor) }));
       Object.assign(this.anchors.get(anchor) ?? {}, { cited });
     }
+    for (const { lane, name } of this.failures) if (lane.process?.facts) lane.process.facts.incident ||= name;
+    this.#pairEvidenceWithEvents();
+    for (const { title, followers } of packed.incidents) {
+      for (const follower of followers) {
+        if (follower.lane !== null) this.lanes[follower.lane].follows = { ...follower, title };
+      }
+    }
+    this.waitLinks = packed.incidents.flatMap(({ chain }) => (chain ? this.#linksOf(chain) : []));
     /** @type {Mark | undefined} The incident that times are counted from. */
     this.failure = this.failures[0];
+  }
+
+  /** Evidence names a thread and a time, but a CUDA call and an Xid are on lanes of their own. It moves to those. */
+  #pairEvidenceWithEvents() {
+    const cited = this.failures.flatMap((failure) => failure.cited ?? []);
+    const times = new Set(cited.map(({ begin }) => begin));
+    const events = this.marks.filter(
+      (mark) => times.has(seenAt(mark)) && !mark.badge && mark !== mark.lane.life && mark.category !== "incident",
+    );
+    const eventsAt = Map.groupBy(events, seenAt);
+    for (const evidence of cited) {
+      const { lane: own } = evidence;
+      const isIt = (/** @type {Mark} */ { lane, category }) =>
+        lane === own || category === "xid" || (lane.kind === "cuda" && lane.process === own.process);
+      evidence.event = eventsAt.get(evidence.begin)?.find(isIt);
+      if (!evidence.event) continue;
+      own.marks.splice(own.marks.indexOf(evidence), 1);
+      evidence.lane = evidence.event.lane;
+      evidence.lane.marks.push(evidence);
+    }
+  }
+
+  /**
+   * @param {Chain} chain
+   * @returns {WaitLink[]}
+   */
+  #linksOf({ steps, cycleFrom }) {
+    return steps.flatMap(({ company, guessed }, index) => {
+      const to = this.anchors.get((steps[index + 1] ?? steps[cycleFrom ?? -1])?.anchor);
+      return to ? this.marksAt(company).map((from) => ({ from, to, guessed })) : [];
+    });
+  }
+
+  /** @param {string[]} anchors */
+  marksAt(anchors) {
+    return anchors.flatMap((anchor) => this.anchors.get(anchor) ?? []);
   }
 
   /** @param {PackedMark} packed */
@@ -146,12 +201,19 @@ export class Report {
   }
 }
 
+/**
+ * When it was recorded. A wait is seen at the end of its span, and any other event at its beginning.
+ * @param {Mark} mark
+ */
+export function seenAt({ category, begin, end }) {
+  return category === "state" ? end : begin;
+}
+
 /** @param {Lane} lane */
 export function laneTitle({ kind, name, id, facts }) {
   if (kind !== "process" && kind !== "thread") return name;
-  const rank = typeof facts?.rank === "number" ? `rank ${facts.rank}` : "";
   const job = facts?.host && facts.job ? `job ${facts.job}` : "";
-  return [rank, `${name} ${id}`, facts?.host, job].filter(Boolean).join(" · ");
+  return [facts?.part, `${name} ${id}`, facts?.host, job].filter(Boolean).join(" · ");
 }
 
 /**

@@ -3,8 +3,8 @@
 function(embed_report_page out)
   set(folder ${CMAKE_CURRENT_FUNCTION_LIST_DIR})
   # Each comes after those that it imports.
-  set(modules data.js dom.js rows.js painter.js timeline.js details.js chain.js bars.js findings.js tree.js stacks.js
-              main.js)
+  set(modules data.js dom.js rows.js room.js painter.js timeline.js details.js chain.js bars.js findings.js tree.js
+              stacks.js main.js)
   set(script "")
   foreach(file page.html page.css ${modules})
     set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${folder}/${file})

@@ -51,8 +51,11 @@ function start() {
     },
   };
   const timeline = new Timeline(report, (row, mark) => showDetails(byId("details"), report, go, row, mark));
-  // In a narrow window the details are below the timeline.
-  byId("lanes").addEventListener("click", () => byId("details").scrollIntoView({ block: "nearest" }));
+  // In a narrow window the details are below the timeline, and a click would seem to do nothing if they were unseen.
+  byId("lanes").addEventListener("click", () => {
+    if (byId("details").getBoundingClientRect().top > innerHeight - 60)
+      byId("explorer").scrollIntoView({ block: "nearest" });
+  });
 
   const systemIsDark = matchMedia("(prefers-color-scheme: dark)");
   systemIsDark.addEventListener("change", () => timeline.recolour());

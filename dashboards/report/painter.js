@@ -1,12 +1,13 @@
 // Paints the part of the timeline that is in view, and nothing else, so the number of threads does not matter.
 import { formatCount, formatDuration } from "./data.js";
-import { firstWhere, LINE_HEIGHT } from "./rows.js";
+import { Room } from "./room.js";
+import { LINE_HEIGHT } from "./rows.js";
 
 /** @import {Mark, Report} from "./data.js" */
 /** @import {Row, Rows} from "./rows.js" */
 /** @typedef {{begin: number, end: number, scroll: number, width: number, row?: Row, mark?: Mark}} View */
 
-export const LABEL_WIDTH = 250;
+export const LABEL_WIDTH = 300;
 export const AXIS_HEIGHT = 26;
 const MOST_ARROWS = 400;
 const FONT = "11px system-ui, sans-serif";
@@ -14,6 +15,8 @@ const FONT = "11px system-ui, sans-serif";
 /** @type {Record<string, string>} The CSS variable of each category. */
 const COLOURS = {
   incident: "alarm",
+  repeat: "alarm",
+  follower: "alarm",
   warning: "alarm",
   "fd-loss": "alarm",
   "cuda-error": "alarm",
@@ -40,6 +43,11 @@ export class Painter {
   /** @type {View} */
   #view = { begin: 0, end: 1, scroll: 0, width: 1 };
   #height = 0;
+  #onChain;
+  /** @type {Map<number, Room>} Of each line that is in view, by the height of its middle. */
+  #rooms = new Map();
+  /** @type {Mark[]} Those that were painted, and wait for their names. */
+  #unnamed = [];
   /** @type {{mark: Mark, left: number, right: number}[]} Where the names of events were last written. */
   labels = [];
 
@@ -53,6 +61,8 @@ export class Painter {
     this.pen = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
     this.report = report;
     this.rows = rows;
+    const steps = report.packed.incidents.flatMap(({ chain }) => chain?.steps ?? []);
+    this.#onChain = new Set(report.marksAt(steps.flatMap(({ company }) => company)));
   }
 
   forgetColours() {
@@ -93,6 +103,8 @@ export class Painter {
     const [width, height] = [canvas.clientWidth, this.#height].map((size) => Math.round(size * devicePixelRatio));
     if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
     this.labels = [];
+    this.#unnamed = [];
+    this.#rooms.clear();
     pen.reset();
     pen.scale(devicePixelRatio, devicePixelRatio);
     pen.font = FONT;
@@ -105,7 +117,9 @@ export class Painter {
       for (const row of visible) this.#paintRow(row);
       for (const { begin } of this.report.failures) this.#box("alarm", Math.round(this.x(begin)), 0, 1, this.#height);
       this.#paintArrows();
+      this.#paintWaitLinks();
       for (const row of visible) this.#paintProminent(row);
+      for (const mark of this.#unnamed.sort((a, b) => prominence(b) - prominence(a))) this.#name(mark);
       if (view.mark) this.#paintChoice(view.mark);
     });
     this.#box("line", 0, AXIS_HEIGHT - 1, view.width, 1);
@@ -136,7 +150,7 @@ export class Painter {
     const heads = row.lane.kind === "process";
     if (row === this.#view.row || heads)
       this.#box(row === this.#view.row ? "chosen" : "panel", 0, top, this.#view.width, row.height);
-    if (heads) this.#box("line", 0, top, this.#view.width, 1);
+    if (heads || row.lane.kind === "cuda") this.#box("line", 0, top, this.#view.width, 1);
   }
 
   #paintAxis() {
@@ -181,37 +195,64 @@ export class Painter {
 
     const marks = row.marks.filter((mark) => prominence(mark) === 0 && this.#inView(mark));
     let [lastRight, lastY] = [0, 0];
-    marks.forEach((mark, index) => {
+    for (const mark of marks) {
       const [left, right] = this.#extent(mark);
       const y = this.#y(this.rows.middleOf(mark));
-      if (right < lastRight && y === lastY) return;
-      [lastRight, lastY] = [Math.max(right, left + 1), y];
-      this.pen.fillStyle = this.#colourOf(mark);
-      this.pen.fillRect(left - 1, y - 7, Math.max(2, right - left), 14);
-      const next = index + 1 < marks.length ? this.x(marks[index + 1].begin) : this.#view.width;
-      if (right - left > 60) this.#words(mark.name, "page", Math.max(left, LABEL_WIDTH) + 3, y, right);
-      else if (next - right > 50) this.#wordsBeside(row, mark, right + 5, y, next);
-    });
+      if (right < lastRight && y === lastY) continue;
+      if (mark.category === "state" && mark.end > mark.begin) {
+        // A wait is a pale band, on which names can be written.
+        this.#box(this.#onChain.has(mark) ? "chained" : "wait", left, y - 7, right - left, 14);
+        this.#paintBar(mark, right, right, y);
+      } else {
+        [lastRight, lastY] = [Math.max(right, left + 1), y];
+        this.#paintBar(mark, left, right, y);
+      }
+    }
   }
 
-  /** @type {(row: Row, mark: Mark, left: number, y: number, right: number) => void} */
-  #wordsBeside = (row, mark, left, y, right) => {
-    const inTheWay = row.marks.find((other) => prominence(other) > 0 && this.x(other.begin) > left - 90);
-    const limit = inTheWay ? Math.min(right, this.x(inTheWay.begin) - 10) : right;
-    if (limit - left > 40) this.#label(mark, "text", left, y, limit);
+  /** @type {(mark: Mark, left: number, right: number, y: number) => void} */
+  #paintBar = (mark, left, right, y) => {
+    const least = prominence(mark) > 0 ? 4 : 2;
+    this.pen.fillStyle = this.#colourOf(mark);
+    this.pen.fillRect(left - least / 2, y - 7, Math.max(least, right - left), 14);
+    this.#roomAt(y).take(left - least / 2, right + least / 2);
+    const from = Math.max(left, LABEL_WIDTH) + 3;
+    const holdsName = right - from > 30 && right - from >= Math.min(150, this.pen.measureText(mark.name).width + 4);
+    if (holdsName) this.#words(mark.name, "page", from, y, right);
+    else this.#unnamed.push(mark);
   };
 
-  /** @type {(mark: Mark, colour: string, left: number, y: number, right: number) => void} */
-  #label = (mark, colour, left, y, right) => {
-    this.#words(mark.name, colour, left, y, right);
-    this.labels.push({ mark, left, right: Math.min(right, left + this.pen.measureText(mark.name).width) });
-  };
+  /** @param {number} y */
+  #roomAt(y) {
+    const room = this.#rooms.get(y) ?? new Room(LABEL_WIDTH, this.#view.width);
+    this.#rooms.set(y, room);
+    return room;
+  }
+
+  /** @param {Mark} mark */
+  #name(mark) {
+    const { pen } = this;
+    const [left, right] = this.#extent(mark);
+    const y = this.#y(this.rows.middleOf(mark));
+    if (mark.category === "incident") pen.font = `bold ${FONT}`;
+    const place = this.#roomAt(y).place(left, right, () => pen.measureText(mark.name).width + 1);
+    if (place) {
+      // The thin bar of a process would strike the words out.
+      if (mark.lane.kind === "process") this.#box("panel", place.left - 2, y - 7, place.width + 4, 14);
+      this.#words(mark.name, prominence(mark) > 0 ? "alarm" : "text", place.left, y, place.left + place.width);
+      this.labels.push({ mark, left: place.left, right: place.left + place.width });
+    }
+    if (mark.category === "incident") pen.font = FONT;
+  }
 
   /** @type {(text: string, colour: string, left: number, y: number, right: number) => void} */
   #words = (text, colour, left, y, right) => {
-    const fits = Math.floor((text.length * (right - left - 4)) / this.pen.measureText(text).width);
+    const fits = Math.floor((text.length * (right - left)) / this.pen.measureText(text).width);
     this.pen.fillStyle = this.#colour(colour);
-    this.pen.fillText(fits >= text.length ? text : `${text.slice(0, Math.max(0, fits - 2))}…`, left, y + 1);
+    // The length of a wait ends its name, and is kept if there is room for more than that.
+    const [length = ""] = fits > 40 ? (/; for [^;]{1,20}$/.exec(text) ?? []) : [];
+    const cut = `${text.slice(0, Math.max(0, fits - 3 - length.length))}…${length}`;
+    this.pen.fillText(fits >= text.length ? text : cut, left, y + 1);
   };
 
   /** @param {Row} row */
@@ -254,6 +295,36 @@ export class Painter {
     this.pen.globalAlpha = 1;
   }
 
+  /** Each leaves the end of a wait and bows back into the end of the next. No two in a row bow alike. */
+  #paintWaitLinks() {
+    const { pen } = this;
+    pen.save();
+    pen.strokeStyle = pen.fillStyle = this.#colour("evidence");
+    pen.lineWidth = 1.5;
+    this.report.waitLinks.slice(-MOST_ARROWS).forEach(({ from, to, guessed }, index) => {
+      const [fromX, toX] = [from, to].map((wait) => this.#extent(wait)[1] + 9);
+      const [fromY, toY] = [from, to].map((wait) => this.#y(this.rows.middleOf(wait)));
+      const bow = Math.max(fromX, toX) + 28 + 14 * (index % 3);
+      pen.setLineDash(guessed ? [4, 3] : []);
+      pen.beginPath();
+      pen.moveTo(fromX, fromY + 4);
+      pen.bezierCurveTo(bow, fromY + 4, bow, toY - 3, toX + 6, toY - 3);
+      pen.stroke();
+      this.#arrowHead(toX, toY - 3, -1);
+    });
+    pen.restore();
+  }
+
+  /** @type {(x: number, y: number, direction: 1 | -1) => void} */
+  #arrowHead = (x, y, direction) => {
+    const { pen } = this;
+    pen.beginPath();
+    pen.moveTo(x, y);
+    pen.lineTo(x - 6 * direction, y - 3.5);
+    pen.lineTo(x - 6 * direction, y + 3.5);
+    pen.fill();
+  };
+
   /** @type {(fromX: number, fromY: number, toX: number, toY: number) => void} */
   #arrow = (fromX, fromY, toX, toY) => {
     const { pen } = this;
@@ -262,11 +333,7 @@ export class Painter {
     pen.moveTo(fromX, fromY);
     pen.bezierCurveTo(Math.min(fromX + bend, toX - 14), fromY, toX - bend, toY, toX - 5, toY);
     pen.stroke();
-    pen.beginPath();
-    pen.moveTo(toX, toY);
-    pen.lineTo(toX - 6, toY - 3.5);
-    pen.lineTo(toX - 6, toY + 3.5);
-    pen.fill();
+    this.#arrowHead(toX, toY, 1);
   };
 
   /** @param {Row} row */
@@ -274,40 +341,42 @@ export class Painter {
     const { pen } = this;
     const marks = row.marks.filter((mark) => prominence(mark) > 0 && this.#inView(mark));
     marks.sort((a, b) => prominence(a) - prominence(b));
-    let lastX = -Infinity;
-    const starts = marks.map((mark) => this.x(mark.begin)).sort((a, b) => a - b);
-    marks.forEach((mark) => {
-      const [x, right] = this.#extent(mark);
+    let [lastRight, lastY] = [-Infinity, 0];
+    for (const mark of marks) {
+      const [left, right] = this.#extent(mark);
       const y = this.#y(this.rows.middleOf(mark));
-      if (prominence(mark) === 1 && right - lastX < 2) return;
-      lastX = right;
+      if (prominence(mark) === 1) {
+        if (right - lastRight < 2 && y === lastY) continue;
+        [lastRight, lastY] = [right, y];
+        this.#paintBar(mark, left, right, y);
+        continue;
+      }
+      // A badge steps aside from the marker of its incident, which would hide it.
+      const hider = mark.failure?.lane === mark.lane ? this.x(mark.failure.begin) : Infinity;
+      const x = Math.abs(left - hider) < 12 ? hider - 17 : left;
+      this.labels.push({ mark, left: x - 9, right: x + 9 });
+      this.#roomAt(y).take(x - 9, x + 9);
       pen.fillStyle = this.#colourOf(mark);
-      if (mark.category === "incident") return this.#paintFlag(mark, x, y);
-      if (mark.category === "evidence") {
-        pen.beginPath();
+      pen.beginPath();
+      if (mark.category === "incident") {
+        // It is a diamond with its name beside it, because a box with words in it would look like a span of time.
+        for (const [across, down] of [
+          [0, -9],
+          [8, 0],
+          [0, 9],
+          [-8, 0],
+        ])
+          pen.lineTo(x + across, y + down);
+        pen.fill();
+        this.#unnamed.push(mark);
+      } else {
         pen.arc(x, y, 8.5, 0, 2 * Math.PI);
         pen.fill();
         const badge = String(mark.badge);
-        return this.#words(badge, "page", x - pen.measureText(badge).width / 2, y, Infinity);
+        this.#words(badge, "page", x - pen.measureText(badge).width / 2, y, Infinity);
       }
-      pen.fillRect(x - 2, y - 8, Math.max(4, right - x), 16);
-      const next = (starts[firstWhere(starts, (start) => start > x + 1)] ?? this.#view.width) - 8;
-      if (right - x > 60) this.#words(mark.name, "page", Math.max(x, LABEL_WIDTH) + 3, y, right);
-      else if (next - right > 50) this.#label(mark, "alarm", right + 12, y, next);
-    });
+    }
   }
-
-  /** @type {(mark: Mark, x: number, y: number) => void} */
-  #paintFlag = (mark, x, y) => {
-    const { pen } = this;
-    pen.font = `bold ${FONT}`;
-    const width = pen.measureText(mark.name).width + 14;
-    const left = x + width > this.#view.width ? x - width : x;
-    pen.fillRect(left, y - 9, width, 18);
-    this.#words(mark.name, "page", left + 7, y, Infinity);
-    this.labels.push({ mark, left, right: left + width });
-    pen.font = FONT;
-  };
 
   /** @param {Mark} mark */
   #paintChoice(mark) {

@@ -1,43 +1,35 @@
-// Every thread's stack. Threads of one process that stood in the same place are shown once.
-import { laneTitle } from "./data.js";
-import { stackOf } from "./details.js";
+// Every thread's stack, folded and ordered as in the text report.
+import { stackOf, whoIs } from "./details.js";
 import { element, fold, link, someOf } from "./dom.js";
-import { prominence } from "./painter.js";
 
-/** @import {Mark, Report} from "./data.js" */
+/** @import {Alike, Lane, Report} from "./data.js" */
 /** @import {Go} from "./details.js" */
 
+const MOST_MOMENTS = 4;
 const MOST_GROUPS = 12;
 const MOST_THREADS = 8;
 
 /** @type {(container: HTMLElement, report: Report, go: Go) => void} */
 export const showStacks = (container, report, go) => {
-  const states = report.marks.filter((mark) => report.stateIn(mark));
-  states.sort((a, b) => a.begin - b.begin || prominence(b) - prominence(a));
-  const groups = [
-    ...Map.groupBy(states, (state) =>
-      JSON.stringify([
-        state.begin,
-        state.lane.process?.facts?.host,
-        state.lane.process?.id,
-        state.name,
-        report.detailsOf(state).get("whole stack"),
-      ]),
-    ).values(),
-  ];
+  const { incidents, living } = report.packed;
+  const moments = [
+    ...incidents,
+    ...living.map(({ host, stacks }) => ({ title: `At the end of the recording of ${host}`, stacks })),
+  ].filter(({ stacks }) => stacks.length > 0);
 
-  const foldOf = (/** @type {Mark[]} */ group) => {
-    const [{ lane, category }] = group;
-    const who = group.length > 1 ? `${group.length} threads` : `Thread ${laneTitle(lane)}`;
-    const summary = [
-      element("strong", category === "incident" ? "failed" : "", `${who}: ${report.stateIn(group[0])} `),
-      lane.process && element("span", "quiet", `in ${laneTitle(lane.process)}`),
-    ];
-    const linkTo = (/** @type {Mark} */ state) => link(laneTitle(state.lane), () => go.lane(state.lane));
-    const content = () => [...stackOf(report, group[0]), element("div", "", ...someOf(group, MOST_THREADS, linkTo))];
-    return fold(summary, content, group === groups[0]);
+  const linkTo = (/** @type {Lane} */ lane) => link(whoIs(lane), () => go.lane(lane));
+  /** @type {(alike: Alike, open: boolean) => HTMLElement} */
+  const foldOf = ({ heading, failed, details, lanes }, open) => {
+    const members = lanes.flatMap((index) => report.lanes[index ?? -1] ?? []);
+    const content = () => [...stackOf(new Map(details)), element("div", "", ...someOf(members, MOST_THREADS, linkTo))];
+    return fold([element("strong", failed ? "failed" : "", heading)], content, open);
   };
+  const groupsOf = (/** @type {Alike[]} */ stacks) =>
+    someOf(stacks, MOST_GROUPS, (alike) => foldOf(alike, alike === stacks[0]));
 
-  container.append(...someOf(groups, MOST_GROUPS, foldOf));
-  if (groups.length === 0) container.append(element("p", "quiet", "No stack was captured."));
+  const [first, ...others] = moments;
+  if (!first) return container.append(element("p", "quiet", "No stack was captured."));
+  container.append(element("p", "quiet", first.title), ...groupsOf(first.stacks));
+  const later = someOf(others, MOST_MOMENTS, ({ title, stacks }) => fold([title], () => groupsOf(stacks)));
+  container.append(element("div", "moments", ...later));
 };

@@ -1,4 +1,5 @@
 // What part of the timeline is in view and what is chosen, and how the pointer and the keyboard change that.
+import { seenAt } from "./data.js";
 import { byId, element } from "./dom.js";
 import { AXIS_HEIGHT, LABEL_WIDTH, Painter, prominence } from "./painter.js";
 import { LINE_HEIGHT, Rows } from "./rows.js";
@@ -55,9 +56,9 @@ export class Timeline {
     if (!failure) return;
     this.report.failure = failure;
     const earliest = Math.min(failure.begin, ...(failure.linked ?? []).map(({ begin }) => begin));
-    const lead = earliest < failure.begin ? Math.max(failure.begin - earliest, 1e5) : this.report.end / 4;
     const lag = Math.max(failure.begin, ...(failure.cited ?? []).map(({ begin }) => begin)) - failure.begin;
-    this.#show(failure.begin - 1.25 * lead, failure.begin + Math.max(0.4 * lead, 1.5 * lag));
+    const lead = Math.max(earliest < failure.begin ? failure.begin - earliest : lag / 10 || this.report.end / 4, 1e5);
+    this.#show(failure.begin - 1.25 * lead, failure.begin + Math.max(0.4 * lead, 1.15 * lag));
     this.chooseMark(failure);
   }
 
@@ -74,14 +75,18 @@ export class Timeline {
 
   /** @param {Lane} lane */
   chooseLane(lane) {
-    const { life } = lane;
-    if (life && (life.end < this.#begin || life.begin > this.#end)) this.#centre(life.begin);
+    this.#panTo(lane);
     this.#choose(this.rows.ofLane.get(lane));
+  }
+
+  /** @param {Lane} lane */
+  #panTo({ life }) {
+    if (life && (life.end < this.#begin || life.begin > this.#end)) this.#centre(life.begin);
   }
 
   /** @param {Mark} mark */
   chooseMark(mark) {
-    if (mark.begin < this.#begin || mark.begin > this.#end) this.#centre(mark.begin);
+    if (seenAt(mark) < this.#begin || seenAt(mark) > this.#end) this.#centre(seenAt(mark));
     this.#choose(this.rows.ofLane.get(mark.lane), mark);
   }
 
@@ -95,7 +100,7 @@ export class Timeline {
   /** Draws the eye to what is chosen, also when that has not changed. */
   pointOut() {
     if (!this.#row) return;
-    const x = this.#mark ? LABEL_WIDTH + (this.#mark.begin - this.#begin) / this.#timePerPixel : LABEL_WIDTH / 2;
+    const x = this.#mark ? LABEL_WIDTH + (seenAt(this.#mark) - this.#begin) / this.#timePerPixel : LABEL_WIDTH / 2;
     const y = this.#mark ? this.rows.middleOf(this.#mark) : this.#row.top + LINE_HEIGHT / 2;
     const beacon = byId("beacon");
     Object.assign(beacon.style, { left: `${x}px`, top: `${AXIS_HEIGHT + y - this.#list.scrollTop}px` });
@@ -131,11 +136,20 @@ export class Timeline {
    */
   #choose(row, mark) {
     if (!row) return;
-    [this.#row, this.#mark] = [row, mark];
     const { scrollTop, clientHeight } = this.#list;
     const above = row.top < scrollTop;
     if (above || row.top + row.height > scrollTop + clientHeight)
       this.#list.scrollTop = row.top - (above ? 2 * LINE_HEIGHT : clientHeight - row.height - 2 * LINE_HEIGHT);
+    this.#chooseInPlace(row, mark);
+  }
+
+  /**
+   * Nothing scrolls, so what was clicked stays under the pointer.
+   * @param {Row} row
+   * @param {Mark} [mark]
+   */
+  #chooseInPlace(row, mark) {
+    [this.#row, this.#mark] = [row, mark];
     this.#repaint();
     this.onChoice(row, mark);
   }
@@ -159,6 +173,7 @@ export class Timeline {
     const labels = visible.map((row) => {
       const label = element("div", row.lane.kind, row.title);
       if (row.lane.facts?.incident) label.classList.add("failed");
+      if (row.lane.follows) label.classList.add("follows");
       Object.assign(label, { id: `lane-${row.index}`, title: row.title, role: "option" });
       label.ariaSelected = String(row === this.#row);
       label.ariaPosInSet = String(row.index + 1);
@@ -220,7 +235,10 @@ export class Timeline {
   #onClick({ x, y }) {
     const [row] = this.rows.between(y, y);
     if (!row) return;
-    if (x < LABEL_WIDTH) return this.chooseLane(row.lane);
+    if (x < LABEL_WIDTH) {
+      this.#panTo(row.lane);
+      return this.#chooseInPlace(row);
+    }
     const distance = (/** @type {Mark} */ mark) =>
       Math.max(0, this.painter.x(mark.begin) - x, x - this.painter.x(mark.end));
     const onThisLine = (/** @type {Mark} */ mark) => Math.abs(this.rows.middleOf(mark) - y) <= LINE_HEIGHT / 2;
@@ -230,7 +248,7 @@ export class Timeline {
     );
     near.sort((a, b) => prominence(b) - prominence(a) || distance(a) - distance(b));
     // Another click in the same place reaches what lies underneath.
-    this.#choose(row, near[(near.findIndex((mark) => mark === this.#mark) + 1) % near.length]);
+    this.#chooseInPlace(row, near[(near.findIndex((mark) => mark === this.#mark) + 1) % near.length]);
   }
 
   /** @param {number} by */

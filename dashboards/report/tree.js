@@ -35,6 +35,7 @@ export const showTree = (container, report, go) => {
       "row",
       name,
       element("span", incident && "failed", ` ${fate} `),
+      process.follows && element("span", "follower", "follower "),
       element("span", "quiet", command),
     );
     row.title = command;

@@ -204,3 +204,23 @@ for (const [command, flag] of [
     assert.deepEqual(fs.readFileSync("twice"), fs.readFileSync("old"));
   });
 }
+
+testInFolder(
+  "a hang that is older than its snapshot has waits of their own length, inside their threads' lives",
+  () => {
+    exportAndLoad(`${testsDir}/golden/recordings/rank-in-loader.tgpu`);
+    const sinceHang = "(ts - (select ts from mark where category = 'incident')) / 100000000";
+    const spans = `select tid, category, ${sinceHang}, dur / 100000000 from mark`;
+    assert.deepEqual(rows(`${spans} where tid in (8422, 8500) and category in ('thread', 'state') order by 1, 2`), [
+      [8422, "state", 38, 30],
+      [8422, "thread", 0, 68],
+      [8500, "state", 0, 68],
+      [8500, "thread", 0, 68],
+    ]);
+    assert.deepEqual(rows("select tid, to_tid from arrow where category = 'chain' order by 1"), [
+      [8421, 8422],
+      [8422, 8500],
+    ]);
+    assert.deepEqual(column("select name from process where pid = 8500"), ["!! Hang: rank 1's loader worker python3"]);
+  },
+);

@@ -1,73 +1,27 @@
-// The HTML report, in Debian's Chromium.
+// The HTML report in a browser: how the page works. page_incidents.js has what it says of each kind of incident.
 import assert from "node:assert/strict";
 import fs from "node:fs";
 import path from "node:path";
-import { after } from "node:test";
-import { pathToFileURL } from "node:url";
 
-import { launchChromium } from "./browser.js";
-import { reportOn, succeed, testInFolder, testsDir } from "./harness.js";
+import { reportOn, succeed, testsDir } from "./harness.js";
+import {
+  chosenLane,
+  columnsOf,
+  DARK_ALARM,
+  details,
+  evidenceOf,
+  golden,
+  lane,
+  LIGHT_ALARM,
+  LIGHT_EVIDENCE,
+  LIGHT_TRANSFER,
+  painted,
+  testPage,
+  topOf,
+  written,
+} from "./page_harness.js";
+import "./page_incidents.js";
 import { MS, Scenario } from "./scenario.js";
-
-const LIGHT_ALARM = [200, 32, 26];
-const DARK_ALARM = [255, 123, 114];
-const LIGHT_EVIDENCE = [168, 90, 0];
-const LIGHT_TRANSFER = [10, 127, 108];
-
-const browser = await launchChromium();
-after(() => browser.close());
-
-/** Runs `body` on the page of the recordings. It must raise no error, and ask for nothing but itself. */
-function testPage(name, makeRecordings, body, options = {}) {
-  testInFolder(name, async () => {
-    const files = [makeRecordings()].flat();
-    assert.equal(succeed("report", ...files, "--html", "report.html"), "");
-    const url = pathToFileURL(path.resolve("report.html")).href;
-    const page = await browser.newPage({ viewport: { width: 1400, height: 900 }, offline: true, ...options });
-    const [requests, errors] = [[], []];
-    page.on("request", (request) => requests.push(request.url()));
-    page.on("pageerror", (error) => errors.push(error.message));
-    page.on("console", (message) => message.type() === "error" && errors.push(message.text()));
-    page.setDefaultTimeout(20_000);
-    try {
-      await page.goto(url);
-      assert.deepEqual(errors, []);
-      await painted(page);
-      await body(page, files);
-      assert.deepEqual({ requests, errors }, { requests: [url], errors: [] });
-    } finally {
-      await page.close();
-    }
-  });
-}
-
-const painted = (page) =>
-  page.evaluate(() => new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done))));
-const details = (page) => page.locator("#details").innerText();
-const lane = (page, name) => page.getByRole("option", { name });
-
-async function chosenLane(page) {
-  await painted(page);
-  return page.getByRole("option", { selected: true }).textContent();
-}
-
-/** The columns of the timeline that have this colour, at a height on the screen. */
-async function columnsOf(page, colour, y) {
-  await painted(page);
-  return page.locator("#picture").evaluate(
-    (canvas, [colour, y]) => {
-      const box = canvas.getBoundingClientRect();
-      const { data } = canvas.getContext("2d").getImageData(0, y - box.top, canvas.width, 1);
-      const has = (x) => data[4 * x + 3] === 255 && colour.every((part, i) => data[4 * x + i] === part);
-      return [...Array(canvas.width).keys()].filter(has).map((x) => x + box.left);
-    },
-    [colour, Math.round(y)],
-  );
-}
-
-async function topOf(page, name) {
-  return (await lane(page, name).boundingBox()).y;
-}
 
 /** A worker joins a thread that the fork left in its parent. */
 function lostThread({ threads = 2, name = "loader" } = {}) {
@@ -95,16 +49,13 @@ function lostThread({ threads = 2, name = "loader" } = {}) {
 
 testPage("the finding is on top, with the crash chosen on the timeline", lostThread, async (page, [file]) => {
   const [{ findings }] = reportOn(file).incidents;
-  assert.equal(await page.locator("h1").innerText(), "SIGSEGV in worker (pid 200)");
+  assert.equal(await page.locator("h1").innerText(), succeed("report", file).split("\n")[0]);
   const top = await page.locator("#findings").innerText();
   for (const words of [findings[0].summary, ...findings[0].evidence, findings[0].advice])
     assert.ok(top.includes(words));
   assert.equal(await chosenLane(page), "worker 200");
   assert.match(await details(page), /^SIGSEGV.*read of 0x7010.*join_pool/s);
-  assert.ok(
-    (await columnsOf(page, LIGHT_ALARM, (await page.getByRole("option", { selected: true }).boundingBox()).y + 3))
-      .length > 40,
-  );
+  assert.ok((await written(page)).includes("SIGSEGV"));
 });
 
 testPage("a click on a thread shows its state at the fault", lostThread, async (page) => {
@@ -122,8 +73,46 @@ testPage("a click on evidence shows that event", lostThread, async (page) => {
   await evidence("It was forked").click();
   assert.equal(await chosenLane(page), "launcher 100");
   assert.match(await details(page), /100 ms before the incident/);
-  await evidence("The fault address").click();
-  assert.match(await details(page), /^SIGSEGV/);
+});
+
+testPage("only evidence that is on the timeline has a badge, which the legend explains", lostThread, async (page) => {
+  assert.deepEqual(await page.locator("#findings .badge").allInnerTexts(), ["1", "2"]);
+  assert.equal(await page.locator(".pieces li", { hasText: "The fault address" }).getByRole("button").count(), 0);
+  assert.match(await page.locator(".legend").innerText(), /evidence, numbered as above/);
+  const words = await written(page);
+  assert.ok(words.includes("1") && words.includes("2"));
+});
+
+testPage(
+  "a click moves nothing, so a second in the same place finds the same lane",
+  golden("rank-in-loader"),
+  async (page) => {
+    const places = () => page.evaluate(() => [scrollY, document.querySelector("#lanes").scrollTop]);
+    const clickTwice = async (y) => {
+      const [before, chosen] = [await places(), []];
+      for (let click = 0; click < 2; click++) {
+        await page.mouse.click(100, y);
+        chosen.push(await chosenLane(page));
+      }
+      assert.deepEqual([await places(), chosen[1]], [before, chosen[0]]);
+    };
+    const { y, height } = await page.locator("#lanes").boundingBox();
+    assert.ok(y + height > page.viewportSize().height, "the timeline runs off the screen");
+    await clickTwice(y + 50);
+    // The last row is partly hidden.
+    await page.evaluate(() => scrollTo(0, 300));
+    await clickTwice(y + height - 300 - 2);
+  },
+);
+
+testPage("the focus ring of the lanes lies inside the frame that would cut it off", lostThread, async (page) => {
+  await page.getByRole("button", { name: "Zoom out" }).focus();
+  await page.keyboard.press("Tab");
+  const [style, width, offset] = await page.locator("#lanes:focus-visible").evaluate((lanes) => {
+    const { outlineStyle, outlineWidth, outlineOffset } = getComputedStyle(lanes);
+    return [outlineStyle, parseFloat(outlineWidth), parseFloat(outlineOffset)];
+  });
+  assert.deepEqual([style, width, width + offset], ["solid", 2, 0]);
 });
 
 testPage("it zooms and pans, and a click on an event leads along its arrow", lostThread, async (page) => {
@@ -157,7 +146,7 @@ testPage("the keyboard reaches the evidence, the lanes and their events", lostTh
   await page.keyboard.press("Enter");
   assert.equal(await chosenLane(page), "pool 101");
   await tabTo(page.getByRole("listbox"));
-  await page.keyboard.press("ArrowUp");
+  await page.keyboard.press("ArrowDown");
   await page.keyboard.press("ArrowRight");
   assert.match(await details(page), /^start thread.*Thread launcher 100/s);
   await page.keyboard.press("f");
@@ -169,10 +158,10 @@ testPage("the process tree nests, and equal stacks are folded", lostThread, asyn
   await page.locator("#tree li li").getByRole("button", { name: "worker 200" }).click();
   assert.match(await details(page), /^Process worker 200.*SIGSEGV/s);
   assert.deepEqual(await page.locator("#stacks > details > summary strong").allTextContents(), [
-    "Thread worker 200: crashed ",
-    "2 threads: waiting in futex ",
+    "Thread 200 worker: crashed",
+    "2 threads (201 loader, 202 loader): waiting in futex",
   ]);
-  await page.getByText("2 threads: waiting").first().click();
+  await page.locator("#stacks").getByText("2 threads").click();
   await page.locator("#stacks").getByText("wait_for_work").waitFor();
 });
 
@@ -230,28 +219,6 @@ testPage(
 );
 
 testPage(
-  "with several hosts, the first failure is above the incidents",
-  () =>
-    [0, 1].map((i) =>
-      new Scenario({ host: `node${i}` })
-        .startRank(200, i)
-        .at((500 - 400 * i) * MS)
-        .segfault(200)
-        .save(),
-    ),
-  async (page) => {
-    assert.match(
-      await page.locator("#findings").innerText(),
-      /^Job 77.*First to fail: rank 1 on node1.*rank 1, job 77.*rank 0, job 77/s,
-    );
-    assert.deepEqual(await page.getByRole("option", { name: "rank" }).allTextContents(), [
-      "rank 1 · python 200 · node1 · job 77",
-      "rank 0 · python 200 · node0 · job 77",
-    ]);
-  },
-);
-
-testPage(
   "a recording with no incident has a page too",
   () => new Scenario().save(),
   async (page) => {
@@ -279,7 +246,7 @@ testPage(
   async (page, files) => {
     const { incidents } = reportOn(...files);
     assert.match(await page.locator("h1").innerText(), new RegExp(`pid ${incidents[0].pid}`));
-    await lane(page, /^CUDA stream .* \(host-side times\)/)
+    await lane(page, /^CUDA .*stream .* \(host-side times\)/)
       .first()
       .click();
     await page.keyboard.press("ArrowRight");
@@ -299,9 +266,6 @@ testPage(
     assert.match(await page.locator(".chain .back").innerText(), /and back to python3/);
   },
 );
-
-const golden = (name) => () => path.join(testsDir, `golden/recordings/${name}.tgpu`);
-const evidenceOf = (page) => page.locator("#findings .pieces").getByRole("button");
 
 async function isOnScreen(page, selector) {
   const { y, height } = await page.locator(selector).boundingBox();
@@ -357,7 +321,7 @@ testPage("after a click on evidence the keys work, and a second click still poin
     await evidenceOf(page).filter({ hasText: "started thread 101" }).click();
     assert.notEqual(await page.locator("#beacon").evaluate(({ style }) => style.left), "");
   }
-  await page.keyboard.press("ArrowUp");
+  await page.keyboard.press("ArrowDown");
   assert.equal(await chosenLane(page), "launcher 100");
 });
 
@@ -370,7 +334,7 @@ testPage(
       .at(100 * MS)
       .segfault(200)
       .at(90_000 * MS)
-      .segfault(300)
+      .segfault(300, { address: "0x10" })
       .save(),
   async (page) => {
     await page.locator("#findings h2.failed").click();

@@ -134,7 +134,7 @@ testInFolder("dask-thread: the munmap is on the thread that called it, with its 
 });
 
 function callsOn(stream) {
-  const track = `CUDA stream ${stream} (host-side times)`;
+  const track = `CUDA device 0, stream ${stream} (host-side times)`;
   return rows(`select name, extract_arg(arg_set_id, 'debug.tid') from mark where track = '${track}' order by ts`);
 }
 

@@ -86,11 +86,7 @@ TEST(Chart, TakesEventsDroppedOrOutOfOrderWhileItsTimelineIsPruned) {
 
     std::string trace;
     PerfettoCanvas perfetto([&](std::string_view bytes) { trace += bytes; });
-    HtmlCanvas html;
-    html.begin_recording();
-    for (Canvas* canvas : std::initializer_list<Canvas*>{&perfetto, &html}) {
-      Timeline timeline(reader.header());
-      Chart chart(*canvas, timeline, {});
+    const auto draw = [&](Chart& chart, Timeline& timeline) {
       for (std::size_t i = 0; i < events.size(); i++) {
         chart.add(events[i]);
         if (i % 100 != 99) continue;
@@ -99,12 +95,16 @@ TEST(Chart, TakesEventsDroppedOrOutOfOrderWhileItsTimelineIsPruned) {
         ASSERT_TRUE(chart.let_go_of_ended());
         prune(timeline);
       }
-      const Analysis analysis{&timeline, diagnose(timeline)};
-      chart.finish(analysis.incidents, "");
-      if (canvas == &html) {
-        EXPECT_THAT(html_report(html, {analysis}, {}, false), HasSubstr("cuStreamCreate")) << seed;
-      }
-    }
+    };
+    Timeline of_page(reader.header());
+    HtmlReport html;
+    draw(html.add_recording(of_page, false).chart, of_page);
+    EXPECT_THAT(html.page({{&of_page, diagnose(of_page)}}, {}, false), HasSubstr("cuStreamCreate")) << seed;
+
+    Timeline of_export(reader.header());
+    Chart chart(perfetto, of_export, {});
+    draw(chart, of_export);
+    chart.finish(diagnose(of_export), "");
     perfetto.flush();
     EXPECT_THAT(trace, HasSubstr("cuStreamCreate")) << seed;
   }

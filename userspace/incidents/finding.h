@@ -15,12 +15,13 @@ struct Citation {
   Tid tid{};  // 0 if it was no thread's doing
   Time time;
   StackRef stack;
+  bool in_cuda_call = false;  // the event is a call of the CUDA driver
 };
 
 inline Citation citation_of(const Unmapping& gone) { return {gone.pid, gone.tid, gone.time, gone.stack}; }
-inline Citation citation_of(const CudaAct& act) { return {act.pid, act.tid, act.time, act.stack}; }
+inline Citation citation_of(const CudaAct& act) { return {act.pid, act.tid, act.time, act.stack, true}; }
 inline Citation citation_of(const Process& caller, const CudaCall& call) {
-  return {caller.pid(), call.tid, call.began, call.stack};
+  return {caller.pid(), call.tid, call.began, call.stack, true};
 }
 
 struct Evidence {

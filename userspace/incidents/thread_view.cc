@@ -40,17 +40,21 @@ std::vector<ThreadView> view_living_threads(const Timeline& timeline, const Proc
   return views;
 }
 
+std::optional<ThreadView> view_waiting_thread(const WaitGraph& graph, const Waiter& waiter) {
+  const Thread* thread = waiter.process->thread(waiter.thread->tid, waiter.look->time);
+  if (thread == nullptr) return std::nullopt;
+  const Snapshot& snapshot = waiter.thread->snapshot;
+  return ThreadView{.thread = thread,
+                    .snapshot = &snapshot,
+                    .stack = waiter.timeline->stack(snapshot.stack),
+                    .waiter = &waiter,
+                    .graph = &graph};
+}
+
 std::vector<ThreadView> view_waiting_threads(const WaitGraph& graph, const Process& process) {
   std::vector<ThreadView> views;
   for (const std::size_t i : graph.threads_of(process)) {
-    const Waiter& waiter = graph.waiters[i];
-    const Snapshot& snapshot = waiter.thread->snapshot;
-    if (const Thread* thread = process.thread(waiter.thread->tid, waiter.look->time))
-      views.push_back({.thread = thread,
-                       .snapshot = &snapshot,
-                       .stack = waiter.timeline->stack(snapshot.stack),
-                       .waiter = &waiter,
-                       .graph = &graph});
+    if (const auto view = view_waiting_thread(graph, graph.waiters[i])) views.push_back(*view);
   }
   return views;
 }

@@ -17,6 +17,7 @@ struct ThreadView {
   std::optional<Duration> stack_delay;
   const Fault* own_fault = nullptr;         // a fault besides the incident's
   std::string_view failed_how = "crashed";  // if `crashed` is set
+  bool in_cuda_call = false;                // its stack was copied as a call of the CUDA driver returned
   const Waiter* waiter = nullptr;           // its place in a graph of waits, if it was looked at while it lived
   const WaitGraph* graph = nullptr;         // of that waiter
 };
@@ -25,6 +26,8 @@ struct ThreadView {
 ThreadView view_dying_thread(const Timeline& timeline, const Thread& thread, Time time);
 // The threads of a process that outlived the trace.
 std::vector<ThreadView> view_living_threads(const Timeline& timeline, const Process& process);
+// None if the timeline does not know the thread.
+std::optional<ThreadView> view_waiting_thread(const WaitGraph& graph, const Waiter& waiter);
 // The threads of a process as a look found them. They point into the graph.
 std::vector<ThreadView> view_waiting_threads(const WaitGraph& graph, const Process& process);
 

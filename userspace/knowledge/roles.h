@@ -24,7 +24,7 @@ enum class Described { frame, program, message, operation, library, thread, kern
   ROLE(frame, debugger) ROLE(frame, mutex) ROLE(frame, rwlock) ROLE(frame, semaphore) \
   ROLE(frame, condition_variable) ROLE(frame, static_guard) ROLE(frame, once) ROLE(frame, libc_lock) \
   ROLE(frame, yields) ROLE(frame, collective) ROLE(frame, no_collective) ROLE(frame, collective_work) \
-  ROLE(frame, gradients) ROLE(frame, extension) \
+  ROLE(frame, gradients) ROLE(frame, extension) ROLE(frame, loader_worker) \
   ROLE(frame, collective_caller) ROLE(frame, runs_collective) ROLE(frame, joins_ranks) ROLE(frame, communicates) \
   ROLE(frame, busy_waits) ROLE(frame, gpu_wait) ROLE(frame, waits_for_workers) ROLE(frame, worker_loop) \
   ROLE(program, launcher) ROLE(program, shell) ROLE(program, wrapper) ROLE(program, timer) \

@@ -3,13 +3,13 @@
 
 #include "incidents/job/analysis.h"
 #include "recording/reader.h"
-#include "render/chart/canvas.h"
+#include "render/html/report.h"
 #include "stacks/symbols/later_names.h"
 
 namespace tracegpu {
 
-// Reads the recording into a new one of `timelines`, and draws it too if there is a canvas.
-Analysis analyse(RecordingReader& reader, std::deque<Timeline>& timelines, Canvas* canvas, bool among_others,
+// Reads the recording into a new one of `timelines`, and draws it too if there is an HTML report.
+Analysis analyse(RecordingReader& reader, std::deque<Timeline>& timelines, HtmlReport* html, bool among_others,
                  LaterNames& names);
 
 }  // namespace tracegpu

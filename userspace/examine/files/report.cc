@@ -22,12 +22,11 @@ int run_report(const ReportOptions& options) {
   std::optional<OutputFile> json;
   if (!options.json_output.empty()) json.emplace(options.json_output, invoking_user());
   LaterNames names(options.symbols);
-  HtmlCanvas canvas;
+  HtmlReport drawn;
   std::deque<Timeline> timelines;
   std::vector<Analysis> analyses;
   files.for_each([&](RecordingReader& reader) {
-    canvas.begin_recording();
-    analyses.push_back(analyse(reader, timelines, html ? &canvas : nullptr, files.holds_several_recordings(), names));
+    analyses.push_back(analyse(reader, timelines, html ? &drawn : nullptr, files.holds_several_recordings(), names));
   });
   if (!names.trouble().empty()) say(names.trouble());
 
@@ -35,7 +34,7 @@ int run_report(const ReportOptions& options) {
   if (options.json) {
     write_json_report(analyses, options.clock_error, print);
   } else if (html) {
-    html->write(html_report(canvas, analyses, options.clock_error, options.all));
+    html->write(drawn.page(analyses, options.clock_error, options.all));
     html->commit();
   } else {
     Page page = page_for(STDOUT_FILENO, options.all);

@@ -37,8 +37,7 @@ class Join {
         throw Error(ExitStatus::failed,
                     fmt::format("a recording from {} claims to be of another node, and is left out", node));
       if (form_ == "perfetto") return draw(reader);
-      canvas_.begin_recording();
-      Analysis analysis = analyse(reader, timelines_, form_ == "html" ? &canvas_ : nullptr, true, names_);
+      Analysis analysis = analyse(reader, timelines_, form_ == "html" ? &html_ : nullptr, true, names_);
       if (recording.at("kind") == "evidence" && is_superseded(*analysis.timeline)) return;
       if (recording.at("kind") == "incident") of_incidents_.emplace(node, analysis.timeline);
       analyses_.push_back(std::move(analysis));
@@ -53,7 +52,7 @@ class Join {
     head_["verdict"] = verdict();
     if (form_ == "perfetto") trace_.finish(clock_error_);
     if (form_ == "json") body_ = json_report(analyses_, clock_error_);
-    if (form_ == "html") body_ = html_report(canvas_, analyses_, clock_error_, false);
+    if (form_ == "html") body_ = html_.page(analyses_, clock_error_, false);
     if (form_ == "text" && !analyses_.empty()) {
       Page page({});
       write_reports(page, analyses_, clock_error_);
@@ -122,7 +121,7 @@ class Join {
   const std::string form_;
   const Duration clock_error_;
   LaterNames names_{std::vector<std::string>()};
-  HtmlCanvas canvas_;
+  HtmlReport html_;
   std::deque<Timeline> timelines_;
   std::vector<Analysis> analyses_;
   std::multimap<std::string, const Timeline*> of_incidents_;  // by node

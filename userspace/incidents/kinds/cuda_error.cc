@@ -35,8 +35,13 @@ const Stack* CudaError::stack(const Timeline& timeline, const Incident& incident
 // The only stack is that of the call that reported the error.
 std::vector<ThreadView> CudaError::threads(const Timeline& timeline, const Incident& incident) const {
   std::vector<ThreadView> views;
-  if (incident.thread != nullptr)
-    views.push_back({.thread = incident.thread, .crashed = true, .stack = stack(timeline, incident)});
+  if (incident.thread != nullptr) {
+    views.push_back({.thread = incident.thread,
+                     .crashed = true,
+                     .stack = stack(timeline, incident),
+                     .failed_how = "got a CUDA error",
+                     .in_cuda_call = true});
+  }
   for (const Thread* thread : incident.process->threads_at(incident.time)) {
     if (thread != incident.thread) views.push_back({.thread = thread});
   }

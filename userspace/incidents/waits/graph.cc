@@ -184,7 +184,7 @@ WaitGraph::WaitGraph(std::span<const HostLook> hosts) : spans_hosts(hosts.size()
 }
 
 std::span<const Waiter> WaitGraph::threads_on(const Timeline& host) const {
-  const auto [first, end] = hosts_.at(&host);
+  const auto [first, end] = hosts_.contains(&host) ? hosts_.at(&host) : Extent();
   return std::span(waiters).subspan(first, end - first);
 }
 

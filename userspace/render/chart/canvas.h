@@ -28,6 +28,7 @@ struct ProcessFacts {
   std::string host;  // empty unless there are several recordings
   std::string job_id;
   std::optional<int> rank;
+  std::string part;  // that it plays in its job: "rank 1", "under rank 1", "rank 1's loader worker"; often empty
   std::string command;
   std::string ending;    // "exit 1"; empty if it outlived the trace
   std::string incident;  // "SIGSEGV", if it had one

@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "render/chart/incidents.h"
+#include "render/chart/waits.h"
 #include "render/text/incident/cuda.h"
 #include "render/text/incident/descriptors.h"
 #include "render/text/incident/xid.h"
@@ -13,8 +14,6 @@
 
 namespace tracegpu {
 namespace {
-
-constexpr char gaps_lane[] = "Gaps in the data";
 
 enum class ArrowKind { act, transfer };
 
@@ -73,15 +72,33 @@ bool Chart::let_go_of_ended() {
   return true;
 }
 
-void Chart::finish(const std::vector<Incident>& incidents, const std::string& damage) {
+void Chart::finish(const std::vector<Incident>& incidents, const std::string& damage, const Joined& joined) {
   cuda_.end_processes(timeline_, true);
-  draw_living_threads(lanes_, timeline_);
-  draw_samples(lanes_, timeline_);
-  const WallTime since = lanes_.when(first_time_.value_or(Time{}));
-  for (std::size_t i = 0; i < incidents.size(); i++) {
-    draw_incident(lanes_, {timeline_, incidents[i]}, incident_anchor(lanes_.recording(), i), since);
+  std::vector<const Hang*> hangs;
+  Time start = std::max(first_time_.value_or(Time{}), timeline_.header().started);
+  for (const Incident& incident : incidents) {
+    if (!incident.is<Hang>()) continue;
+    hangs.push_back(&std::get<Hang>(incident.what));
+    start = std::min(start, incident.time);
   }
-  lanes_.finish(incidents);
+  if (joined.shared_hang != nullptr) {
+    hangs.push_back(joined.shared_hang);
+    for (const Waiter& waiter : joined.shared_hang->graph->threads_on(timeline_))
+      start = std::min(start, waiter.look->time - joined.shared_hang->standstill());
+  }
+  // Perfetto nests spans that begin together in the order in which they come, so lives go before waits.
+  lanes_.finish(incidents, start);
+  draw_waits(lanes_, timeline_, hangs, start);
+  draw_samples(lanes_, timeline_);
+  const WallTime since = lanes_.when(start);
+  for (std::size_t i = 0; i < incidents.size(); i++) {
+    const std::string anchor = incident_anchor(lanes_.recording(), i);
+    if (const auto repeat = joined.repeats.find(&incidents[i]); repeat != joined.repeats.end()) {
+      draw_repeat(lanes_, incidents[i], *repeat->second, anchor);
+    } else {
+      draw_incident(lanes_, {timeline_, incidents[i]}, anchor, since);
+    }
+  }
   if (!damage.empty())
     lanes_.draw({lanes_.overview(gaps_lane), "gap", "The recording " + damage, lanes_.when(last_time_)});
 }
@@ -129,6 +146,7 @@ void Chart::draw(const Event& event, const Process& process, const ThreadStarted
 }
 
 void Chart::draw(const Event& event, const Process& process, const Executed& executed) {
+  cuda_.end_program(process);
   lanes_.follow(process, event.time);
   draw_instant(
       event, "exec", "exec " + executed.name,
@@ -233,14 +251,8 @@ void Chart::draw(const Event& event, const Process& process, const DescriptorTab
   lanes_.set_counter(process.pid(), Counter::open_descriptors, event.time, table.open);
 }
 
-void Chart::draw(const Event& event, const CudaRecorder& recorder) {
-  if (recorder.gaps.empty() && !recorder.name.empty()) return;
-  lanes_.draw({.lane = lanes_.overview(gaps_lane),
-               .category = "gap",
-               .name = fmt::format("{} CUDA calls of process {} were recorded",
-                                   recorder.name.empty() ? "No" : "Not all", event.pid),
-               .begin = lanes_.when(event.time),
-               .details = {{"why", recorder.name.empty() ? std::vector{recorder.why} : recorder.gaps}}});
+void Chart::draw(const Event& event, const Process& process, const CudaRecorder& recorder) {
+  cuda_.set_recorder(process, recorder, event.time);
 }
 
 void Chart::draw(const Event& event, const Process& process, const CudaThreadSeen& /*seen*/) {

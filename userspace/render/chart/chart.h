@@ -7,6 +7,12 @@
 
 namespace tracegpu {
 
+// What is known only once all the recordings of a report have been joined.
+struct Joined {
+  const Hang* shared_hang = nullptr;  // an incident of another recording, in which threads of this one wait
+  std::map<const Incident*, const Incident*> repeats;  // each with the equal incident that is drawn in full
+};
+
 // It remembers only what is alive, so the timeline may be pruned between events.
 class Chart {
  public:
@@ -19,7 +25,9 @@ class Chart {
   bool let_go_of_ended();
 
   // `damage` is the reader's.
-  void finish(const std::vector<Incident>& incidents, const std::string& damage);
+  void finish(const std::vector<Incident>& incidents, const std::string& damage, const Joined& joined = {});
+
+  const ChartLanes& lanes() const { return lanes_; }
 
  private:
   void draw(const Event& event, const Forked& forked);
@@ -28,7 +36,6 @@ class Chart {
   void draw(const Event& event, const Signal& signal);
   void draw(const Event& event, const SignalTaken& taken);
   void draw(const Event& event, const DescriptorsReceived& received);
-  void draw(const Event& event, const CudaRecorder& recorder);
 
   // These are given the event's process, and are left out if that is not alive.
   void draw(const Event& event, const Process& process, const ThreadStarted& started);
@@ -38,6 +45,7 @@ class Chart {
   void draw(const Event& event, const Process& process, const OomKill& kill);
   void draw(const Event& event, const Process& process, const DescriptorsSent& sent);
   void draw(const Event& event, const Process& process, const DescriptorTable& table);
+  void draw(const Event& event, const Process& process, const CudaRecorder& recorder);
   void draw(const Event& event, const Process& process, const CudaThreadSeen& seen);
 
   // These compare the event with the timeline as it was before.

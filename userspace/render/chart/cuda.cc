@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <utility>
+
 #include "base/text.h"
 #include "render/text/incident/cuda.h"
 #include "timeline/cuda/codes.h"
@@ -59,6 +61,16 @@ void CudaChart::add_call(const Process& process, const CudaCall& call, Time time
     const Pid pid = process.pid();
     lanes_.set_counter(pid, Counter::device_memory, time, lanes_.counter(pid, Counter::device_memory) + change);
   }
+}
+
+void CudaChart::set_recorder(const Process& process, const CudaRecorder& recorder, Time time) {
+  std::optional<Mark>& gap = users_[process.key].gap;
+  const bool has_none = recorder.name.empty();
+  if (!has_none && recorder.gaps.empty()) return gap.reset();
+  gap = {.category = "gap",
+         .name = fmt::format("{} CUDA calls of process {} were recorded", has_none ? "No" : "Not all", process.pid()),
+         .begin = lanes_.when(time),
+         .details = {{"why", has_none ? std::vector{recorder.why} : recorder.gaps}}};
 }
 
 void CudaChart::add_log(const Process& process, Tid tid) {
@@ -121,8 +133,11 @@ LaneId CudaChart::lane_for(const Process& process, User& user, const CudaCall& c
                            : per_thread  ? fmt::format("default stream of thread {}, {}", call.tid, of_context)
                            : call.stream ? "default stream, " + of_context
                                          : of_context;
-  lanes_.describe({id, LaneKind::cuda, fmt::format("CUDA {} (host-side times)", name), lanes_.when(call.began),
-                   lanes_.recording(), owner, process.pid()});
+  // The device comes first, because a narrow column cuts the end of a name.
+  const CudaObject* made_in = cuda_object_at(process.cuda, CudaKind::context, context, call.ended.value_or(call.began));
+  const std::string device = made_in != nullptr && made_in->device ? fmt::format("device {}, ", *made_in->device) : "";
+  lanes_.describe({id, LaneKind::cuda, fmt::format("CUDA {}{} (host-side times)", device, name),
+                   lanes_.when(call.began), lanes_.recording(), owner, process.pid()});
   return id;
 }
 
@@ -137,7 +152,16 @@ void CudaChart::end_thread(const Process& process, Tid tid) {
   user.ended.pop_front();
 }
 
+void CudaChart::end_program(const Process& process) {
+  const auto user = users_.find(process.key);
+  std::optional<Mark> gap = user != users_.end() ? std::exchange(user->second.gap, {}) : std::nullopt;
+  if (!gap) return;
+  gap->lane = lanes_.overview(gaps_lane);
+  lanes_.draw(std::move(*gap));
+}
+
 void CudaChart::end_process(const Process& process) {
+  end_program(process);
   auto user = users_.extract(process.key);
   if (!user) return;
   for (auto& [tid, caller] : user.mapped().threads) release(process, user.mapped(), caller, 0);

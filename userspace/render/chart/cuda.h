@@ -14,11 +14,14 @@ class CudaChart {
   // The device memory that the object of this call holds. Ask before the timeline takes the call.
   static std::int64_t memory_under(const Process& process, const CudaCall& call);
   void add_call(const Process& process, const CudaCall& call, Time time, std::int64_t memory_before);
+  // One recorder can take over from another as a program starts. As in the text report, the last says what was missed.
+  void set_recorder(const Process& process, const CudaRecorder& recorder, Time time);
   void add_log(const Process& process, Tid tid);
   // After a change that no one call accounts for.
   void recount_memory(const Process& process, Time time);
   void end_thread(const Process& process, Tid tid);
   // These draw what is held back.
+  void end_program(const Process& process);
   void end_process(const Process& process);
   void end_processes(const Timeline& timeline, bool living_too);
 
@@ -37,6 +40,7 @@ class CudaChart {
     std::map<Tid, Caller> threads;
     std::deque<Tid> ended;
     std::set<LaneId> lanes;
+    std::optional<Mark> gap;
   };
 
   void hold(const Process& process, const CudaCall& call, Time seen, bool from_log);

@@ -3,56 +3,18 @@
 #include <fmt/core.h>
 
 #include "base/text.h"
+#include "incidents/consequences.h"
 #include "phrases/time.h"
-#include "phrases/waits.h"
-#include "render/text/incident/cuda.h"
+#include "render/chart/details.h"
+#include "render/chart/waits.h"
 #include "render/text/incident/findings.h"
+#include "render/text/incident/history.h"
 #include "render/text/jobs.h"
 #include "render/text/kinds.h"
 #include "render/text/report.h"
-#include "render/text/stacks/stack.h"
-#include "render/text/stacks/threads.h"
-#include "timeline/cuda/view.h"
 
 namespace tracegpu {
 namespace {
-
-constexpr std::size_t folded_lines = 24;
-
-std::vector<std::string> lines_of(const Page& page) {
-  std::vector<std::string> lines;
-  for (const std::string_view line : split(page.text(), '\n')) {
-    if (!line.empty()) lines.emplace_back(line.substr(line.starts_with("  ") ? 2 : 0));
-  }
-  return lines;
-}
-
-void add_stack(std::vector<Detail>& details, const Stack* stack) {
-  if (stack == nullptr || stack->frames.empty()) return;
-  for (const bool all : {false, true}) {
-    Page page({.all = all});
-    write_stack(page, *stack, folded_lines);
-    details.push_back({all ? "whole stack" : "stack", lines_of(page)});
-  }
-}
-
-void add_state(std::vector<Detail>& details, const Process& process, const ThreadView& view, Time time) {
-  details.push_back({"state", activity_of(view)});
-  if (const CudaCall* call = view_cuda_thread(process, view.thread->tid, time, view.stack).in_flight)
-    details.push_back({"inside", describe(*call)});
-  if (view.stack_delay) details.push_back({"stack copied", format_duration(*view.stack_delay) + " later"});
-  add_stack(details, view.stack);
-}
-
-void draw_state(ChartLanes& lanes, const Process& process, const ThreadView& view, Time time, std::string moment) {
-  Mark mark{.lane = lanes.lane_of(process, *view.thread),
-            .category = "state",
-            .name = activity_of(view),
-            .begin = lanes.when(time),
-            .details = {{"at", std::move(moment)}}};
-  add_state(mark.details, process, view, time);
-  lanes.draw(std::move(mark));
-}
 
 std::vector<Detail> details_of(const IncidentView& view) {
   const Incident& incident = view.incident;
@@ -67,12 +29,15 @@ std::vector<Detail> details_of(const IncidentView& view) {
     details.push_back({"finding" + suffix, finding.id});
     if (!finding.advice.empty()) details.push_back({"fix" + suffix, finding.advice});
   }
-  Page fault({.wraps = false});
-  // Each thread of a hang has a mark of its own.
-  if (const auto write = words_for(incident).write_what_happened; write != nullptr && !incident.is<Hang>())
-    write(fault, view);
-  for (const std::string& sentence : incident.circumstances) fault.paragraph("", sentence);
-  details.push_back({"what happened", lines_of(fault)});
+  details.push_back({"judgement", judgement_of(incident)});
+  std::ranges::move(facts_of(view), std::back_inserter(details));
+  // The other kinds tell what happened with stacks, and each thread has a mark of its own for that.
+  if (const KindWords words = words_for(incident);
+      words.write_what_happened != nullptr && (words.lists_threads || view.threads.empty())) {
+    Page page({.wraps = false});
+    words.write_what_happened(page, view);
+    details.push_back({"what happened", lines_of(page)});
+  }
   return details;
 }
 
@@ -84,7 +49,7 @@ std::vector<ArrowId> draw_evidence(ChartLanes& lanes, const Timeline& timeline, 
     const auto& evidence = incident.findings[finding].evidence;
     for (std::size_t piece = 0; piece < evidence.size(); piece++) {
       if (!evidence[piece].citation) continue;
-      const auto& [pid, tid, time, stack] = *evidence[piece].citation;
+      const auto& [pid, tid, time, stack, in_cuda_call] = *evidence[piece].citation;
       Mark mark{.lane = lanes.lane_at(pid, tid, time).value_or(lanes.lane_of(*incident.process)),
                 .category = "evidence",
                 .name = evidence[piece].text,
@@ -92,7 +57,7 @@ std::vector<ArrowId> draw_evidence(ChartLanes& lanes, const Timeline& timeline, 
                 .details = {{"evidence for", incident.findings[finding].summary}},
                 .anchor = evidence_anchor(anchor, finding, piece)};
       if (time < timeline.header().started) mark.details.push_back({"happened", "before the trace began"});
-      add_stack(mark.details, timeline.stack(stack));
+      add_stack(mark.details, timeline.stack(stack), in_cuda_call);
       if (time <= incident.time)
         mark.arrows = {arrows.emplace_back(id_of<ArrowId>(std::hash<std::string>()(mark.anchor)))};
       lanes.draw(std::move(mark));
@@ -101,31 +66,29 @@ std::vector<ArrowId> draw_evidence(ChartLanes& lanes, const Timeline& timeline, 
   return arrows;
 }
 
-// Each step of the chain gets a mark on its own thread, with an arrow to the one that it waits for.
-void draw_chain(ChartLanes& lanes, const Timeline& timeline, const Hang& hang, const std::string& anchor) {
-  const std::size_t count = hang.chain.steps.size();
-  const auto arrow_from = [&](std::size_t step) {
-    return id_of<ArrowId>(std::hash<std::string>()(fmt::format("{}-waits-{}", anchor, step)));
-  };
-  for (std::size_t i = 0; i < count; i++) {
-    for (const std::size_t each : hang.company_at(i)) {
-      const Waiter& waiter = hang.graph->waiters[each];
-      const auto lane = waiter.timeline == &timeline
-                            ? lanes.lane_at(waiter.process->pid(), waiter.thread->tid, waiter.look->time)
-                            : std::nullopt;
-      if (!lane) continue;
-      // An arrow runs forward in time, so each step is drawn a moment after the one before.
-      Mark mark{.lane = *lane,
-                .category = "state",
-                .name = doing_of(*hang.graph, waiter),
-                .begin = lanes.when(waiter.look->time - std::chrono::microseconds(count - i)),
-                .details = {{"at", fmt::format("step {} of the chain of waits", i + 1)}}};
-      add_stack(mark.details, waiter.stack);
-      if (each == hang.chain.steps[i] && i > 0) mark.arrows.push_back(arrow_from(i - 1));
-      if (each == hang.chain.steps[i] && i + 1 < count) mark.arrows.push_back(arrow_from(i));
-      lanes.draw(std::move(mark));
-    }
+void draw_followers(ChartLanes& lanes, const Incident& incident, const std::string& anchor) {
+  for (const Consequence& each : incident.consequences) {
+    // Any other ending has the mark of its exit.
+    if (each.exception == nullptr) continue;
+    Mark mark{.lane = lanes.lane_of(*each.process),
+              .category = "follower",
+              .name = "followed with " + each.exception->type,
+              .begin = lanes.when(time_shown(each, incident)),
+              .details = {{"followed", title_of(incident)}, {"exception", whole_message_of(*each.exception)}},
+              .anchor = follower_anchor(anchor, &each - incident.consequences.data())};
+    add_stack(mark.details, &each.exception->traceback);
+    lanes.draw(std::move(mark));
   }
+}
+
+const Thread* marked_thread(const Incident& incident) {
+  return incident.thread != nullptr ? incident.thread
+                                    : incident.process->thread(leader_of(incident.process->pid()), incident.time);
+}
+
+LaneId marked_lane(const ChartLanes& lanes, const Incident& incident) {
+  const Thread* thread = marked_thread(incident);
+  return thread != nullptr ? lanes.lane_of(*incident.process, *thread) : lanes.lane_of(*incident.process);
 }
 
 }  // namespace
@@ -138,12 +101,14 @@ std::string evidence_anchor(const std::string& incident_anchor, std::size_t find
   return fmt::format("{}-evidence-{}-{}", incident_anchor, finding, evidence);
 }
 
+std::string follower_anchor(const std::string& incident_anchor, std::size_t consequence) {
+  return fmt::format("{}-follower-{}", incident_anchor, consequence);
+}
+
 void draw_incident(ChartLanes& lanes, const IncidentView& whole, const std::string& anchor, WallTime since) {
   const Incident& incident = whole.incident;
   const Process& process = whole.process;
-  const Thread* thread =
-      incident.thread != nullptr ? incident.thread : process.thread(leader_of(process.pid()), incident.time);
-  Mark marker{.lane = thread != nullptr ? lanes.lane_of(process, *thread) : lanes.lane_of(process),
+  Mark marker{.lane = marked_lane(lanes, incident),
               .category = "incident",
               .name = incident.title(),
               .begin = lanes.when(incident.time),
@@ -152,13 +117,13 @@ void draw_incident(ChartLanes& lanes, const IncidentView& whole, const std::stri
               .anchor = anchor};
   for (const ThreadView& view : whole.threads) {
     // Two instants in one place would hide each other.
-    if (view.thread == thread) {
+    if (view.thread == marked_thread(incident)) {
       add_state(marker.details, process, view, incident.time);
-    } else {
-      draw_state(lanes, process, view, incident.time, title_of(incident));
+    } else if (view.waiter == nullptr) {
+      lanes.draw(state_mark(lanes, process, view, incident.time, title_of(incident)));
     }
   }
-
+  draw_followers(lanes, incident, anchor);
   if (const Hang* hang = std::get_if<Hang>(&incident.what)) draw_chain(lanes, whole.timeline, *hang, anchor);
 
   // An instant has no room for words, and a crash is near the end. So the summary spans the time that led up to it.
@@ -174,14 +139,13 @@ void draw_incident(ChartLanes& lanes, const IncidentView& whole, const std::stri
   lanes.draw(std::move(marker));
 }
 
-void draw_living_threads(ChartLanes& lanes, const Timeline& timeline) {
-  const std::optional<WaitGraph> graph = graph_of_last_look(timeline);
-  for (const auto& [key, process] : timeline.processes()) {
-    if (process.exit) continue;
-    for (const ThreadView& view :
-         graph ? view_waiting_threads(*graph, process) : view_living_threads(timeline, process))
-      draw_state(lanes, process, view, timeline.now(), "the end of the trace");
-  }
+void draw_repeat(ChartLanes& lanes, const Incident& repeat, const Incident& original, const std::string& anchor) {
+  lanes.draw({.lane = marked_lane(lanes, repeat),
+              .category = "repeat",
+              .name = repeat.title(),
+              .begin = lanes.when(repeat.time),
+              .details = {{"the same failure as", title_of(original)}},
+              .anchor = anchor});
 }
 
 void draw_samples(ChartLanes& lanes, const Timeline& timeline) {

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "incidents/job/job.h"
 #include "incidents/pruning.h"
 #include "render/text/report.h"
 #include "timeline/signals.h"
@@ -10,6 +11,33 @@ namespace tracegpu {
 namespace {
 
 std::string name_or(const std::string& name, const char* otherwise) { return name.empty() ? otherwise : name; }
+
+std::optional<Time> if_earlier(Time started, Time seen) {
+  return started < seen ? std::optional(started) : std::nullopt;
+}
+
+bool is_loader_worker(const Timeline& timeline, const Process& process) {
+  const auto loads = [&](const StackRef& reference) {
+    const Stack* stack = timeline.stack(reference);
+    return stack != nullptr && find_frame(stack->frames, Role::loader_worker) != nullptr;
+  };
+  const Tid main = leader_of(process.pid());
+  return std::ranges::any_of(process.looks, [&](const auto& look) {
+    return look->thread(main) != nullptr && loads(look->thread(main)->snapshot.stack);
+  });
+}
+
+// Every process below a rank inherits its number, so the number alone would name several lanes alike.
+std::string part_of(const Timeline& timeline, const Process& process) {
+  const std::string rank = process.program.rank ? fmt::format("rank {}", *process.program.rank) : "";
+  if (is_loader_worker(timeline, process)) return rank.empty() ? "loader worker" : rank + "'s loader worker";
+  const Process* top = &process;
+  while (!rank.empty() && !leads_rank(timeline, *top)) {
+    top = timeline.parent_of(*top);
+    if (!plays(*top, Role::wrapper)) return "under " + rank;
+  }
+  return rank;
+}
 
 }  // namespace
 
@@ -54,7 +82,7 @@ ChartLanes::OpenProcess& ChartLanes::open(const Process& process, Time time, boo
   const Process* parent = timeline_.parent_of(process);
   opened = {{{id, LaneKind::process, {}, when(time), recording(), id, process.pid()},
              {},
-             !is_born && process.key.started < time},
+             is_born ? std::nullopt : if_earlier(process.key.started, time)},
             process.key,
             parent != nullptr ? lane_of(*parent) : LaneId{}};
   describe(opened.lane);
@@ -66,7 +94,7 @@ void ChartLanes::follow_thread(OpenProcess& owner, const Process& process, Tid t
   const auto thread = process.threads.find(tid);
   const LaneId id = thread != process.threads.end() ? lane_of(process, thread->second) : LaneId{};
   if (const auto old = owner.threads.find(tid); old != owner.threads.end() && old->second.lane.id != id) {
-    draw_life(old->second, time, {});
+    draw_life(process, old->second, time, {});
     owner.threads.erase(old);
   }
   if (thread == process.threads.end()) return;
@@ -75,7 +103,7 @@ void ChartLanes::follow_thread(OpenProcess& owner, const Process& process, Tid t
   if (added) {
     life = {{id, LaneKind::thread, {}, when(time), recording(), owner.lane.id, process.pid(), tid},
             arrow,
-            !arrow && thread->second.origin.started < time};
+            arrow ? std::nullopt : if_earlier(thread->second.origin.started, time)};
   } else if (life.lane.name == thread->second.name) {
     return;
   }
@@ -104,23 +132,26 @@ void ChartLanes::follow(const Process& process, Tid tid, Time time, std::optiona
   if (owner.threads.size() != before) set_counter(process.pid(), Counter::threads, time, std::ssize(owner.threads));
 }
 
-void ChartLanes::draw_life(const Life& life, Time end, std::vector<Detail> details) {
+void ChartLanes::draw_life(const Process& process, const Life& life, Time end, std::vector<Detail> details) {
   const bool is_thread = life.lane.kind == LaneKind::thread;
   if (is_thread) details.push_back({"tid", number(life.lane.tid)});
   details.push_back({"pid", number(life.lane.pid)});
   if (life.began_unseen) details.push_back({"began", "before it was recorded"});
-  draw({.lane = life.lane.id,
-        .category = is_thread ? "thread" : "process",
-        .name = name_or(life.lane.name, is_thread ? "thread" : "process"),
-        .begin = life.lane.since,
-        .end = std::max(life.lane.since, when(end)),
-        .details = std::move(details),
-        .arrows = life.arrow ? std::vector{*life.arrow} : std::vector<ArrowId>()});
+  Mark mark{.lane = life.lane.id,
+            .category = is_thread ? "thread" : "process",
+            .name = name_or(life.lane.name, is_thread ? "thread" : "process"),
+            .begin = life.lane.since,
+            .end = std::max(life.lane.since, when(end)),
+            .details = std::move(details),
+            .arrows = life.arrow ? std::vector{*life.arrow} : std::vector<ArrowId>()};
+  // A look can show that it has waited since before the trace.
+  if (life.began_unseen && !process.looks.empty()) return older_lives_.push_back({std::move(mark), *life.began_unseen});
+  draw(std::move(mark));
 }
 
 void ChartLanes::close(OpenProcess& closing, Time time) {
-  for (const auto& [tid, life] : closing.threads) draw_life(life, time, {});
   const Process& process = timeline_.processes().at(closing.key);
+  for (const auto& [tid, life] : closing.threads) draw_life(process, life, time, {});
   if (process.exit) {
     for (const Counter which : {Counter::threads, Counter::open_descriptors, Counter::device_memory})
       set_counter(process.pid(), which, time, 0);
@@ -132,6 +163,7 @@ void ChartLanes::close(OpenProcess& closing, Time time) {
                 placement_.among_others ? timeline_.header().host : "",
                 program.job_id,
                 program.rank,
+                part_of(timeline_, process),
                 fmt::format("{}", fmt::join(program.arguments, " ")),
                 process.exit ? describe_exit(*process.exit) : ""};
   std::vector<Detail> details{{"command", lane.facts->command},
@@ -140,7 +172,7 @@ void ChartLanes::close(OpenProcess& closing, Time time) {
   if (program.rank) details.push_back({"rank", *program.rank});
   if (!program.job_id.empty()) details.push_back({"job", program.job_id});
   if (process.inner_pid != process.pid()) details.push_back({"pid in its container", number(process.inner_pid)});
-  draw_life(closing, time, std::move(details));
+  draw_life(process, closing, time, std::move(details));
   if (may_have_failed(process)) {
     awaiting_diagnosis_[process.key] = std::move(lane);
   } else {
@@ -156,10 +188,15 @@ void ChartLanes::close_ended() {
   }
 }
 
-void ChartLanes::finish(const std::vector<Incident>& incidents) {
+void ChartLanes::finish(const std::vector<Incident>& incidents, Time start) {
   close_ended();
   for (auto& [pid, process] : open_) close(process, timeline_.now());
   open_.clear();
+  start_ = std::min(start_, start);
+  for (auto& [life, began] : older_lives_) {
+    life.begin = std::min(life.begin, when(std::max(began, start)));
+    draw(std::move(life));
+  }
   for (const Incident& incident : incidents) {
     const auto lane = awaiting_diagnosis_.find(incident.process->key);
     if (lane != awaiting_diagnosis_.end() && lane->second.facts->incident.empty())

@@ -15,15 +15,17 @@ struct Placement {
   bool among_others = false;
 };
 
+inline constexpr char gaps_lane[] = "Gaps in the data";
+
 enum class Counter { threads, open_descriptors, received_descriptors, device_memory };
 
 class ChartLanes {
  public:
   ChartLanes(Canvas& canvas, const Timeline& timeline, Placement placement)
-      : canvas_(canvas), timeline_(timeline), placement_(placement) {}
+      : canvas_(canvas), timeline_(timeline), placement_(placement), start_(timeline.header().started) {}
 
-  // What the trace learnt of an earlier time is shown at its start.
-  WallTime when(Time time) const { return wall_time(timeline_.header(), std::max(time, timeline_.header().started)); }
+  // What the trace learnt of an earlier time is shown at the chart's start.
+  WallTime when(Time time) const { return wall_time(timeline_.header(), std::max(time, start_)); }
   const Process* living(Pid pid) const;
   std::size_t recording() const { return placement_.recording; }
 
@@ -40,7 +42,8 @@ class ChartLanes {
   void follow(const Process& process, Tid tid, Time time, std::optional<ArrowId> arrow = {});
   // Of the processes that the timeline has ended with no event of their own.
   void close_ended();
-  void finish(const std::vector<Incident>& incidents);
+  // A hang may be older than the trace. The chart then starts at `start`, and so do the lives of those that waited.
+  void finish(const std::vector<Incident>& incidents, Time start);
 
   // Of a living process.
   std::int64_t counter(Pid pid, Counter which) const;
@@ -55,7 +58,7 @@ class ChartLanes {
   struct Life {
     Lane lane;
     std::optional<ArrowId> arrow;
-    bool began_unseen = false;
+    std::optional<Time> began_unseen;  // when it really began, if that was before it was recorded
   };
 
   struct OpenProcess : Life {
@@ -68,12 +71,14 @@ class ChartLanes {
   // The kernel dates a process a little ahead of the event of its fork, so `is_born` says that this is that event.
   OpenProcess& open(const Process& process, Time time, bool is_born = false);
   void follow_thread(OpenProcess& owner, const Process& process, Tid tid, Time time, std::optional<ArrowId> arrow);
-  void draw_life(const Life& life, Time end, std::vector<Detail> details);
+  void draw_life(const Process& process, const Life& life, Time end, std::vector<Detail> details);
   void close(OpenProcess& process, Time time);
 
   Canvas& canvas_;
   const Timeline& timeline_;
   Placement placement_;
+  Time start_;
+  std::vector<std::pair<Mark, Time>> older_lives_;  // each with its real beginning
   std::map<Pid, OpenProcess> open_;
   std::map<ProcessKey, Lane> awaiting_diagnosis_;
   std::set<LaneId> overviews_;

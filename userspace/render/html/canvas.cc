@@ -12,7 +12,7 @@ bool is_life(const Mark& mark) { return mark.category == "process" || mark.categ
 
 bool is_diagnosis(const Mark& mark) {
   return mark.category == "incident" || mark.category == "evidence" || mark.category == "state" ||
-         mark.category == "gap" || mark.category == "xid";
+         mark.category == "gap" || mark.category == "xid" || mark.category == "follower" || mark.category == "repeat";
 }
 
 }  // namespace
@@ -37,8 +37,8 @@ void HtmlCanvas::draw(Mark mark) {
   const auto lane = lanes_.find(mark.lane);
   // Events that are out of order can name a process that never had a lane.
   if (lane == lanes_.end()) return;
-  // The page has a better place for these words than the timeline.
-  if (mark.category == "summary") return;
+  // The page's cards hold what these say, and it draws a chain's arrows from there.
+  if (mark.category == "summary" || mark.category == "chain") return;
   if (is_life(mark)) {
     lives_.push_back(std::move(mark));
   } else if (is_diagnosis(mark)) {

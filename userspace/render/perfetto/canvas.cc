@@ -21,7 +21,7 @@ std::string label_of(const Lane& lane, const ProcessFacts& facts) {
   std::string label;
   if (!facts.incident.empty()) label += fmt::format("!! {}: ", facts.incident);
   if (!facts.job_id.empty() && !facts.host.empty()) label += fmt::format("job {} ", facts.job_id);
-  if (facts.rank) label += fmt::format("rank {} ", *facts.rank);
+  if (!facts.part.empty()) label += facts.part + " ";
   if (!facts.host.empty()) label += facts.host + " ";
   return label + lane.name;
 }

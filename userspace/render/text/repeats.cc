@@ -10,23 +10,6 @@
 namespace tracegpu {
 namespace {
 
-// A signature is too coarse: it leaves out the lines, how the process ended, and where a process stood when it was
-// killed.
-std::string likeness_of(const Timeline& timeline, const Incident& incident) {
-  std::string key = incident.signature;
-  if (!incident.findings.empty()) key += incident.findings[0].id;
-  if (incident.process->exit) key += describe_exit(*incident.process->exit);
-  if (const Fault* fault = incident.fault())
-    key += fmt::format("{} {}", fault->handled, incident.last_fault() == fault);
-  // Other addresses differ from one process to the next.
-  if (incident.address() && number(*incident.address()) < 0x10000) key += hex(*incident.address());
-  const std::vector<ThreadView> threads = incident.threads(timeline);
-  if (threads.empty() || threads[0].stack == nullptr) return key;
-  for (const Frame* frame : {call_site(*threads[0].stack), users_line(threads[0].stack->frames)})
-    key += frame != nullptr ? describe(*frame) : "";
-  return key;
-}
-
 std::string who_failed(std::span<const Incident* const> incidents) {
   constexpr std::size_t most_pids = 6;
   std::vector<int> ranks;
@@ -53,13 +36,30 @@ void write_repeats(Page& page, const std::string& title, std::span<const Inciden
 
 }  // namespace
 
+// A signature is too coarse: it leaves out the lines, how the process ended, and where a process stood when it was
+// killed.
+std::string likeness_of(const Timeline& timeline, const Incident& incident) {
+  if (incident.is<Hang>() || incident.signature.empty()) return {};
+  std::string key = incident.signature;
+  if (!incident.findings.empty()) key += incident.findings[0].id;
+  if (incident.process->exit) key += describe_exit(*incident.process->exit);
+  if (const Fault* fault = incident.fault())
+    key += fmt::format("{} {}", fault->handled, incident.last_fault() == fault);
+  // Other addresses differ from one process to the next.
+  if (incident.address() && number(*incident.address()) < 0x10000) key += hex(*incident.address());
+  const std::vector<ThreadView> threads = incident.threads(timeline);
+  if (threads.empty() || threads[0].stack == nullptr) return key;
+  for (const Frame* frame : {call_site(*threads[0].stack), users_line(threads[0].stack->frames)})
+    key += frame != nullptr ? describe(*frame) : "";
+  return key;
+}
+
 void IncidentWriter::write(Page& page, const Timeline& timeline, const std::vector<const Incident*>& incidents) {
   std::vector<std::pair<std::string, std::vector<const Incident*>>> groups;
   std::map<std::string, std::size_t> places;
   for (const Incident* incident : incidents) {
-    const bool stands_alone = page.shows_all() || incident->is<Hang>() || incident->signature.empty();
-    const std::string key = stands_alone ? "" : likeness_of(timeline, *incident);
-    const std::size_t place = stands_alone ? groups.size() : places.try_emplace(key, groups.size()).first->second;
+    const std::string key = page.shows_all() ? "" : likeness_of(timeline, *incident);
+    const std::size_t place = key.empty() ? groups.size() : places.try_emplace(key, groups.size()).first->second;
     if (place == groups.size()) groups.push_back({key, {}});
     groups[place].second.push_back(incident);
   }

@@ -6,6 +6,9 @@
 
 namespace tracegpu {
 
+// Equal for incidents that are the same failure. It is empty for one that is never counted as a repeat.
+std::string likeness_of(const Timeline& timeline, const Incident& incident);
+
 // Remembers what it has written, across the reports of one trace or the recordings of one job.
 class IncidentWriter {
  public:

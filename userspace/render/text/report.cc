@@ -75,12 +75,16 @@ std::string title_of(const Incident& incident) {
   return fmt::format("{} in {}", incident.title(), title_of(*incident.process));
 }
 
+std::string headline_of(const Incident& incident) {
+  return fmt::format("{}, {}", title_of(incident), age_of(incident));
+}
+
 void write_incident(Page& page, const IncidentView& view) {
   const Timeline& timeline = view.timeline;
   const Incident& incident = view.incident;
   const KindWords words = words_for(incident);
   page.gap();
-  page.line(fmt::format("{}, {}", title_of(incident), age_of(incident)), Style::alarm);
+  page.line(headline_of(incident), Style::alarm);
   write_command(page, timeline, incident);
   page.gap();
   write_findings(page, incident);

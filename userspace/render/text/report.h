@@ -9,6 +9,8 @@ namespace tracegpu {
 
 // "SIGSEGV in python3 (pid 4312, rank 0)".
 std::string title_of(const Incident& incident);
+// The title, and how long the process had run.
+std::string headline_of(const Incident& incident);
 
 void write_incident(Page& page, const IncidentView& view);
 // The consequences of an incident that was written when it had only `known`.

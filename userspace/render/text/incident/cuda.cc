@@ -9,6 +9,7 @@
 #include "incidents/fault_site.h"
 #include "render/text/incident/collectives.h"
 #include "render/text/incident/xid.h"
+#include "render/text/stacks/folding.h"
 #include "render/text/stacks/stack.h"
 #include "render/text/stacks/threads.h"
 #include "timeline/cuda/codes.h"
@@ -31,14 +32,6 @@ std::string name_of(const CudaObject& object) {
                      : object.imported ? "imported "
                                        : "",
                      cuda_kind_name(object.kind), hex(object.handle), size, on_device(object.device));
-}
-
-// Leaves out the frames inside the driver and the recorder, which say only how the error was seen.
-Stack from_the_failed_call(Stack stack) {
-  const auto entry = std::find_if(stack.frames.rbegin(), stack.frames.rend(),
-                                  [](const Frame& frame) { return frame.is(Role::gpu_driver); });
-  if (entry != stack.frames.rend()) stack.frames.erase(stack.frames.begin(), std::prev(entry.base()));
-  return stack;
 }
 
 class CudaWriter {
@@ -266,7 +259,7 @@ void write_cuda_error(Page& page, const IncidentView& view) {
                                  meaning_of_sticky_error(result)));
   page.paragraph("  ", fmt::format("{}{} is of no more use.", context, on_device(error.device)));
   if (const Stack* stack = std::get<CudaError>(incident.what).stack(timeline, incident))
-    write_stack(page, page.shows_all() ? *stack : from_the_failed_call(*stack), 12);
+    write_stack(page, page.shows_all() ? *stack : from_the_cuda_call(*stack), 12);
   if (suspects.unfinished.empty()) return;
   page.gap();
   CudaWriter(page, timeline, *incident.process, incident.time).write_suspects(suspects);

@@ -64,10 +64,12 @@ void write_transfers(Page& page, const Timeline& timeline, const Incident& incid
   const auto transfers = timeline.transfers_of(*incident.process, incident.time, page.shows_all() ? 100 : 3);
   if (transfers.empty()) return;
   page.line("Last descriptor transfers", Style::heading);
-  for (const Transfer* transfer : transfers) {
-    const Time time = std::min(transfer->time(), incident.time);
+  // What had not arrived by the incident is dated by its send.
+  std::multimap<Time, const Transfer*> by_time;
+  for (const Transfer* transfer : transfers)
+    by_time.emplace(transfer->time() <= incident.time ? transfer->time() : transfer->send->time, transfer);
+  for (const auto& [time, transfer] : by_time)
     page.line(fmt::format("  {:>9}  {}", "-" + format_duration(incident.time - time), describe(*transfer)));
-  }
 }
 
 void write_other_drops(Page& page, const Timeline& timeline) {

@@ -22,6 +22,7 @@ struct Entry {
   Time time;
   Pid pid{};
   std::string text;
+  std::vector<std::string> quoted;  // lines that are shown under it
 };
 
 // Folds entries that differ only in a count.
@@ -78,6 +79,7 @@ void write_entries(Page& page, const std::vector<Entry>& entries, Time origin) {
   for (const Entry& entry : entries) {
     const std::string offset = (entry.time < origin ? "-" : "+") + format_duration(entry.time - origin);
     page.line(fmt::format("  {:>9}  {}  {}", offset, entry.pid, entry.text));
+    for (const std::string& line : entry.quoted) page.paragraph("             | ", line);
   }
 }
 
@@ -90,7 +92,7 @@ std::string describe(const Consequence& consequence) {
   if (consequence.relation == Relation::echoed)
     return fmt::format("{}{} repeated its child's {}", process.name, rank, how);
   if (consequence.exception != nullptr)
-    return fmt::format("{}{} raised {}", process.name, rank, shortened(describe(*consequence.exception), 72));
+    return fmt::format("{}{} raised {}", process.name, rank, describe(*consequence.exception));
   if (consequence.killer != nullptr && process.exit && process.fatal_signal() == 0) {
     return fmt::format("{}{} was told to stop by {} {}, and ended with {}", process.name, rank, consequence.killer->pid,
                        consequence.killer->name, how);
@@ -102,6 +104,12 @@ std::string describe(const Consequence& consequence) {
   if (const auto status = process.exit ? process.exit->wait_status : std::nullopt; status && WIFEXITED(*status))
     return fmt::format("{}{} exited with status {}", process.name, rank, WEXITSTATUS(*status));
   return fmt::format("{}{} died of {}", process.name, rank, how);
+}
+
+std::vector<std::string> whole_message_of(const PythonException& exception) {
+  const std::string whole = exception.text.empty() ? exception.type : exception.type + ": " + exception.text;
+  const std::vector<std::string_view> lines = split(whole, '\n');
+  return {lines.begin(), lines.end()};
 }
 
 void write_history(Page& page, const Timeline& timeline, const Incident& incident) {
@@ -128,11 +136,17 @@ void write_history(Page& page, const Timeline& timeline, const Incident& inciden
 }
 
 void write_consequences(Page& page, const Incident& incident, const std::string& heading, std::size_t skip) {
-  constexpr std::size_t most_consequences = 3;
+  constexpr std::size_t most_consequences = 3, fits = 96;
   std::vector<Entry> entries;
   for (const Consequence& each : std::span(incident.consequences).subspan(skip)) {
-    if (page.shows_all() || !plays(*each.process, Role::wrapper))
-      entries.push_back({time_shown(each, incident), each.process->pid(), describe(each)});
+    if (!page.shows_all() && plays(*each.process, Role::wrapper)) continue;
+    Entry& entry = entries.emplace_back(Entry{time_shown(each, incident), each.process->pid(), describe(each)});
+    if (each.exception == nullptr) continue;
+    if (!page.shows_all()) {
+      entry.text = shortened(entry.text, fits);
+    } else if (!entry.text.ends_with(each.exception->text)) {
+      entry.quoted = whole_message_of(*each.exception);
+    }
   }
   if (entries.empty()) return;
   const std::size_t hidden =

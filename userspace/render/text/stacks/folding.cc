@@ -19,7 +19,8 @@ StackRow::Source source_of(const Frame& frame) {
   if (frame.kind == FrameKind::python) return is_framework(frame) ? StackRow::framework : StackRow::own_python;
   if (frame.kind == FrameKind::interpreter) return StackRow::interpreter;
   if (is_runtime(frame) || frame.function == "_start" || frame.is(Role::interpreter)) return StackRow::runtime;
-  return frame.line > 0 && !frame.is(Role::installed) ? StackRow::own_native : StackRow::library;
+  const bool is_users = frame.line > 0 && !frame.is(Role::installed) && !frame.is(Role::gpu_driver);
+  return is_users ? StackRow::own_native : StackRow::library;
 }
 
 StackRow row_of(const Frame& frame, bool all) {
@@ -174,6 +175,13 @@ const Frame* users_native_line(const Stack& stack) {
   const auto own =
       std::ranges::find(stack.frames, StackRow::own_native, [&](const Frame& frame) { return source_of(frame); });
   return own != stack.frames.end() ? &*own : nullptr;
+}
+
+Stack from_the_cuda_call(Stack stack) {
+  const auto entry = std::find_if(stack.frames.rbegin(), stack.frames.rend(),
+                                  [](const Frame& frame) { return frame.is(Role::gpu_driver); });
+  if (entry != stack.frames.rend()) stack.frames.erase(stack.frames.begin(), std::prev(entry.base()));
+  return stack;
 }
 
 std::vector<StackRow> every_frame(const Stack& stack) {

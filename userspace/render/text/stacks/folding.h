@@ -22,6 +22,9 @@ std::vector<StackRow> every_frame(const Stack& stack);
 // About `most` rows. A frame that `cited` names stays, even beyond that.
 std::vector<StackRow> folded_frames(const Stack& stack, std::size_t most, std::string_view cited);
 
+// Leaves out the frames inside the CUDA driver and the recorder, which say only how the call was seen.
+Stack from_the_cuda_call(Stack stack);
+
 // The innermost frame of the user's own native code that has a line of source, or null.
 const Frame* users_native_line(const Stack& stack);
 

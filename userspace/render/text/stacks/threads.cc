@@ -107,6 +107,15 @@ void write_python_state(Page& page, const Process& process, const std::vector<Th
   }
 }
 
+std::vector<AlikeThreads> alike_threads(const std::vector<ThreadView>& threads) {
+  std::vector<AlikeThreads> all;
+  for (const Group& group : group_by_stack(threads)) {
+    all.push_back({heading_of(group, false)});
+    for (const ThreadView* view : group.threads) all.back().threads.push_back(*view);
+  }
+  return all;
+}
+
 void write_threads(Page& page, const Timeline& timeline, const std::vector<ThreadView>& threads, Time time,
                    std::string_view cited) {
   std::size_t shown = 0;

@@ -126,6 +126,12 @@ void write_fold(Page& page, const WaitGraph& graph, const Fold& fold) {
   write_stack(page, page.shows_all() ? *first.stack : without_plumbing(*first.stack), lines);
 }
 
+std::vector<std::size_t> chain_from_its_end(const Hang& hang) {
+  std::vector<std::size_t> steps{hang.origin()};
+  steps.insert(steps.end(), hang.chain.steps.rbegin(), hang.chain.steps.rend());
+  return steps;
+}
+
 }  // namespace
 
 void write_job_threads(Page& page, const WaitGraph& graph, const std::vector<std::size_t>& first) {
@@ -163,9 +169,23 @@ void write_job_threads(Page& page, const WaitGraph& graph, const std::vector<std
 
 void write_hung_threads(Page& page, const IncidentView& view) {
   const Hang& hang = std::get<Hang>(view.incident.what);
-  std::vector<std::size_t> first{hang.origin()};
-  first.insert(first.end(), hang.chain.steps.rbegin(), hang.chain.steps.rend());
-  write_job_threads(page, *hang.graph, first);
+  write_job_threads(page, *hang.graph, chain_from_its_end(hang));
+}
+
+std::vector<AlikeThreads> alike_threads(const WaitGraph& graph, const std::vector<std::size_t>& first) {
+  std::vector<AlikeThreads> all;
+  for (const Fold& fold : fold_threads(graph, first)) {
+    AlikeThreads alike{heading_of(graph, fold, false)};
+    for (const std::size_t i : fold.threads) {
+      if (const auto view = view_waiting_thread(graph, graph.waiters[i])) alike.threads.push_back(*view);
+    }
+    if (!alike.threads.empty()) all.push_back(std::move(alike));
+  }
+  return all;
+}
+
+std::vector<AlikeThreads> alike_threads(const Hang& hang) {
+  return alike_threads(*hang.graph, chain_from_its_end(hang));
 }
 
 std::string words_on_moving_again(const Incident& incident) {

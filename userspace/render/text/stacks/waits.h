@@ -3,6 +3,7 @@
 
 #include "incidents/incident_view.h"
 #include "render/text/page.h"
+#include "render/text/stacks/threads.h"
 
 namespace tracegpu {
 
@@ -11,6 +12,10 @@ void write_job_threads(Page& page, const WaitGraph& graph, const std::vector<std
 
 // The threads of a hung job, from the end of the chain back to its start.
 void write_hung_threads(Page& page, const IncidentView& view);
+
+// All the threads that these two would write, in the same order. They point into the graph.
+std::vector<AlikeThreads> alike_threads(const WaitGraph& graph, const std::vector<std::size_t>& first = {});
+std::vector<AlikeThreads> alike_threads(const Hang& hang);
 
 // "The job has moved again, 12 s after its hang was reported."
 std::string words_on_moving_again(const Incident& incident);
