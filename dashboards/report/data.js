@@ -110,9 +110,11 @@ export class Report {
     }
     for (const { lane, name } of this.failures) if (lane.process?.facts) lane.process.facts.incident ||= name;
     this.#pairEvidenceWithEvents();
-    for (const { title, followers } of packed.incidents) {
+    for (const { title, followers, anchor } of packed.incidents) {
       for (const follower of followers) {
-        if (follower.lane !== null) this.lanes[follower.lane].follows = { ...follower, title };
+        const lane = this.lanes[follower.lane ?? -1];
+        // The later end of a process that hung is listed too, but it did not follow itself.
+        if (lane && lane !== this.anchors.get(anchor)?.lane.process) lane.follows = { ...follower, title };
       }
     }
     this.waitLinks = packed.incidents.flatMap(({ chain }) => (chain ? this.#linksOf(chain) : []));

@@ -46,7 +46,7 @@ function whenIs(report, time) {
 function factsOf(report, mark) {
   const list = element("dl", "");
   const details = new Map([mark.event ?? [], mark].flat().flatMap((each) => [...report.detailsOf(each)]));
-  const lineOf = (/** @type {string} */ line) => element("p", "", line);
+  const lineOf = (/** @type {string} */ line) => element("p", /\S {2}/.test(line) ? "columned" : "", line);
   for (const [name, value] of details) {
     if (name.endsWith("stack") || SAID_ABOVE.test(name) || value.length === 0) continue;
     list.append(element("dt", "", name), element("dd", "", ...someOf([value].flat(), 12, lineOf)));

@@ -44,6 +44,7 @@ export class Painter {
   #view = { begin: 0, end: 1, scroll: 0, width: 1 };
   #height = 0;
   #onChain;
+  #cited;
   /** @type {Map<number, Room>} Of each line that is in view, by the height of its middle. */
   #rooms = new Map();
   /** @type {Mark[]} Those that were painted, and wait for their names. */
@@ -61,6 +62,7 @@ export class Painter {
     this.pen = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
     this.report = report;
     this.rows = rows;
+    this.#cited = new Set(report.failures.flatMap(({ cited = [] }) => cited.map(({ event }) => event)));
     const steps = report.packed.incidents.flatMap(({ chain }) => chain?.steps ?? []);
     this.#onChain = new Set(report.marksAt(steps.flatMap(({ company }) => company)));
   }
@@ -119,7 +121,9 @@ export class Painter {
       this.#paintArrows();
       this.#paintWaitLinks();
       for (const row of visible) this.#paintProminent(row);
-      for (const mark of this.#unnamed.sort((a, b) => prominence(b) - prominence(a))) this.#name(mark);
+      // Of several events in one place, the name beside a badge must be that of the one which it cites.
+      const claim = (/** @type {Mark} */ mark) => (this.#cited.has(mark) ? 2 : prominence(mark));
+      for (const mark of this.#unnamed.sort((a, b) => claim(b) - claim(a))) this.#name(mark);
       if (view.mark) this.#paintChoice(view.mark);
     });
     this.#box("line", 0, AXIS_HEIGHT - 1, view.width, 1);
@@ -198,7 +202,7 @@ export class Painter {
     for (const mark of marks) {
       const [left, right] = this.#extent(mark);
       const y = this.#y(this.rows.middleOf(mark));
-      if (right < lastRight && y === lastY) continue;
+      if (right < lastRight && y === lastY && !this.#cited.has(mark)) continue;
       if (mark.category === "state" && mark.end > mark.begin) {
         // A wait is a pale band, on which names can be written.
         this.#box(this.#onChain.has(mark) ? "chained" : "wait", left, y - 7, right - left, 14);

@@ -56,7 +56,10 @@ export class Timeline {
     if (!failure) return;
     this.report.failure = failure;
     const earliest = Math.min(failure.begin, ...(failure.linked ?? []).map(({ begin }) => begin));
-    const lag = Math.max(failure.begin, ...(failure.cited ?? []).map(({ begin }) => begin)) - failure.begin;
+    // What shows a hang or a slowdown comes after its start.
+    const lastSample = this.report.marks.findLast(({ category }) => category === "sample") ?? failure;
+    const lag =
+      Math.max(failure.begin, lastSample.end, ...(failure.cited ?? []).map(({ begin }) => begin)) - failure.begin;
     const lead = Math.max(earliest < failure.begin ? failure.begin - earliest : lag / 10 || this.report.end / 4, 1e5);
     this.#show(failure.begin - 1.25 * lead, failure.begin + Math.max(0.4 * lead, 1.15 * lag));
     this.chooseMark(failure);

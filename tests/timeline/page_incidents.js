@@ -109,6 +109,10 @@ testPage("the last wait of a deadlock leads back to the first", golden("deadlock
   assert.match(await chosenLane(page), /27565/);
 });
 
+testPage("of calls that lie together, the one that evidence cites is named", golden("waits-for-gpu"), async (page) => {
+  assert.ok((await written(page)).includes("cuLaunchKernel attention_spin"));
+});
+
 const sticky = golden("cuda-sticky-error");
 
 testPage("a thread that got a CUDA error is not said to have crashed", sticky, async (page) => {
