@@ -51,10 +51,9 @@ function start() {
     },
   };
   const timeline = new Timeline(report, (row, mark) => showDetails(byId("details"), report, go, row, mark));
-  // In a narrow window the details are below the timeline, and a click would seem to do nothing if they were unseen.
+  // In a narrow window the details are below the timeline. In any other, a click must move nothing.
   byId("lanes").addEventListener("click", () => {
-    if (byId("details").getBoundingClientRect().top > innerHeight - 60)
-      byId("explorer").scrollIntoView({ block: "nearest" });
+    if (byId("details").offsetTop > byId("chart").offsetTop) byId("details").scrollIntoView({ block: "nearest" });
   });
 
   const systemIsDark = matchMedia("(prefers-color-scheme: dark)");

@@ -165,16 +165,13 @@ testPage("the process tree nests, and equal stacks are folded", lostThread, asyn
   await page.locator("#stacks").getByText("wait_for_work").waitFor();
 });
 
-testPage(
-  "the button copies the text report",
-  lostThread,
-  async (page, files) => {
-    await page.getByRole("button", { name: "Copy the text report" }).click();
-    await page.getByText("Copied.").waitFor();
-    assert.equal(await page.evaluate(() => navigator.clipboard.readText()), succeed("report", ...files));
-  },
-  { permissions: ["clipboard-read", "clipboard-write"] },
-);
+testPage("the button copies the text report", lostThread, async (page, files) => {
+  await page.getByRole("button", { name: "Copy the text report" }).click();
+  await page.getByText("Copied.").waitFor();
+  await page.evaluate(() => document.body.appendChild(document.createElement("textarea")).focus());
+  await page.keyboard.press("Control+v");
+  assert.equal(await page.locator("textarea").inputValue(), succeed("report", ...files));
+});
 
 testPage(
   "it follows the system's dark theme until it is switched",

@@ -12,7 +12,7 @@ export const DARK_ALARM = [255, 123, 114];
 export const LIGHT_EVIDENCE = [168, 90, 0];
 export const LIGHT_TRANSFER = [10, 127, 108];
 
-export const inFirefox = process.env.TRACE_GPU_BROWSER === "firefox";
+const inFirefox = process.env.TRACE_GPU_BROWSER === "firefox";
 const browser = await (inFirefox ? launchFirefox() : launchChromium());
 after(() => browser.close());
 
@@ -32,7 +32,8 @@ function noteWhatIsWritten() {
 
 /** Runs `body` on the page of the recordings. It must raise no error, and ask for nothing but itself. */
 export function testPage(name, makeRecordings, body, options = {}) {
-  testInFolder(name, async () => {
+  testInFolder(name, async (context) => {
+    if (inFirefox && options.colorScheme) return context.skip("Playwright cannot set the system's theme in Firefox");
     const files = [makeRecordings()].flat();
     assert.equal(succeed("report", ...files, "--html", "report.html"), "");
     const url = pathToFileURL(path.resolve("report.html")).href;
@@ -48,7 +49,8 @@ export function testPage(name, makeRecordings, body, options = {}) {
       assert.deepEqual(errors, []);
       await painted(page);
       await body(page, files);
-      assert.deepEqual({ requests, errors }, { requests: [url], errors: [] });
+      // Firefox does not report the request for a file, so the page's own is not counted.
+      assert.deepEqual([...requests.filter((each) => each !== url), ...errors], []);
     } finally {
       await page.close();
     }
