@@ -67,7 +67,7 @@ export async function chosenLane(page) {
   return page.getByRole("option", { selected: true }).textContent();
 }
 
-/** The columns of the timeline that have this colour, at a height on the screen. A curve's colour needs some `slack`. */
+/** The columns of the timeline that have this colour, at a height on the screen. A curve needs some `slack`. */
 export async function columnsOf(page, colour, y, slack = 0) {
   await painted(page);
   return page.locator("#picture").evaluate(
