@@ -45,9 +45,7 @@ const explanationOf = (report, { evidence, advice, symptom }, go) => {
 /** @type {(report: Report, incident: Incident, go: Go) => HTMLElement[]} */
 const findingsOf = (report, incident, go) => {
   if (incident.findings.length === 0)
-    return [
-      element("p", "cause", element("strong", "", "Cause: not known. "), "No rule explains this; the facts follow."),
-    ];
+    return [element("p", "cause", element("strong", "", "Cause: not known. "), "What was recorded is shown below.")];
   return incident.findings.flatMap((finding, index) => {
     const words = [
       element("strong", "", `${finding.heading} (${finding.confidence}): `),

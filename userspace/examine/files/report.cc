@@ -22,12 +22,15 @@ int run_report(const ReportOptions& options) {
   std::optional<OutputFile> json;
   if (!options.json_output.empty()) json.emplace(options.json_output, invoking_user());
   LaterNames names(options.symbols);
+  GivenDumps dumps(options.gpu_dumps);
   HtmlReport drawn;
   std::deque<Timeline> timelines;
   std::vector<Analysis> analyses;
   files.for_each([&](RecordingReader& reader) {
-    analyses.push_back(analyse(reader, timelines, html ? &drawn : nullptr, files.holds_several_recordings(), names));
+    analyses.push_back(
+        analyse(reader, timelines, html ? &drawn : nullptr, files.holds_several_recordings(), names, &dumps));
   });
+  dumps.require_all_taken();
   if (!names.trouble().empty()) say(names.trouble());
 
   diagnose(analyses, options.clock_error);

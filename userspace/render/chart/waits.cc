@@ -43,7 +43,7 @@ void draw_waits(ChartLanes& lanes, const Timeline& timeline, const std::vector<c
       until->second = waiter.look->time;
     }
   };
-  for (const Hang* hang : hangs) draw_look(*hang->graph, "the look that found the hang");
+  for (const Hang* hang : hangs) draw_look(*hang->graph, "the moment when the hang was found");
   constexpr char at_the_end[] = "the end of the trace";
   if (const std::optional<WaitGraph> graph = graph_of_last_look(timeline)) return draw_look(*graph, at_the_end);
   for (const auto& [key, process] : timeline.processes()) {

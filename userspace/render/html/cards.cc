@@ -56,7 +56,9 @@ Json named_lines(const std::vector<Detail>& details) {
 
 Json facts_json(const IncidentView& view) {
   constexpr std::size_t longest_command = 400;
-  const std::string command = fmt::format("{}", fmt::join(view.process.program.arguments, " "));
+  std::string command = fmt::format("{}", fmt::join(view.process.program.arguments, " "));
+  // A process that sets its own title pads it.
+  command.erase(command.find_last_not_of(' ') + 1);
   std::vector<Detail> facts{{"command", std::vector{shortened(command, longest_command)}},
                             {"your code", own_lines_of(view)}};
   std::ranges::move(facts_of(view), std::back_inserter(facts));
