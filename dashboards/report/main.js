@@ -51,8 +51,10 @@ function start() {
     },
   };
   const timeline = new Timeline(report, (row, mark) => showDetails(byId("details"), report, go, row, mark));
-  // In a narrow window the details are below the timeline.
-  byId("lanes").addEventListener("click", () => byId("details").scrollIntoView({ block: "nearest" }));
+  // In a narrow window the details are below the timeline. In any other, a click must move nothing.
+  byId("lanes").addEventListener("click", () => {
+    if (byId("details").offsetTop > byId("chart").offsetTop) byId("details").scrollIntoView({ block: "nearest" });
+  });
 
   const systemIsDark = matchMedia("(prefers-color-scheme: dark)");
   systemIsDark.addEventListener("change", () => timeline.recolour());
