@@ -442,6 +442,8 @@ CUresult cuIpcGetMemHandle(CUipcMemHandle* out, CUdeviceptr address) {
 }
 
 CUresult cuIpcOpenMemHandle_v2(CUdeviceptr* out, CUipcMemHandle handle, unsigned flags) {
+  // The real driver's functions begin with this check too. On arm64 it puts the probe before the handle is copied.
+  if (shut_down) return CUDA_ERROR_DEINITIALIZED;
   CALL(cuIpcOpenMemHandle_v2, (out, handle, flags), in_context([=] { *out = device_memory(1); }));
 }
 // NOLINTEND(readability-inconsistent-declaration-parameter-name, readability-non-const-parameter)

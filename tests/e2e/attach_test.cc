@@ -1,6 +1,7 @@
 // Tracing what is already running, and keeping up with it.
 #include <csignal>
 
+#include "arch/cpu.h"
 #include "harness.h"
 
 namespace tracegpu::test {
@@ -16,7 +17,7 @@ void expect_right_stacks(const Json& incident, std::size_t count, bool older_tha
     if (thread.at("crashed")) continue;
     ASSERT_TRUE(has_frames(thread, {"pause", "sleep_for_ever", "descend", "work"}));
     EXPECT_EQ(std::ranges::count(functions(thread), "descend"), std::stoi(thread.at("name").get<std::string>()) + 1);
-    EXPECT_EQ(thread.at("syscall"), "pause");
+    EXPECT_EQ(thread.at("syscall"), cpu::pause);
   }
 }
 
@@ -83,7 +84,7 @@ TEST_F(Attach, EndsAtItsDurationOrOnCtrlCAndSaysWhatThreadsWaitIn) {
     EXPECT_EQ(traced.status, 0);
     EXPECT_THAT(traced.out, says("No incident"));
     EXPECT_THAT(traced.out, says("waits to read standard input"));
-    EXPECT_EQ(thread_in(traced.report.at("living").at(0), "descend").at("syscall"), "pause");
+    EXPECT_EQ(thread_in(traced.report.at("living").at(0), "descend").at("syscall"), cpu::pause);
   }
   EXPECT_TRUE(job.running());
 }

@@ -1,4 +1,5 @@
 // What is an incident, and what is captured of one.
+#include "arch/cpu.h"
 #include "harness.h"
 
 namespace tracegpu::test {
@@ -16,11 +17,11 @@ TEST_F(Crash, ReportsTheFaultOfAProcessThatLivedAMillisecond) {
   EXPECT_EQ(incident.at("address"), "0x10");
   EXPECT_EQ(incident.at("sender"), nullptr);
   EXPECT_EQ(incident.at("fault").at("access"), "write");
-  EXPECT_THAT(incident.at("fault").at("code_bytes").get<std::string>(), testing::StartsWith("c7"));  // mov $1, (...)
+  EXPECT_THAT(incident.at("fault").at("code_bytes").get<std::string>(), testing::ContainsRegex(cpu::store_to_null));
   EXPECT_TRUE(has_frames(traced.crashed_thread(), {"store", "update", "main", "_start"}));
 
   const Json& frames = traced.crashed_thread().at("frames");
-  EXPECT_EQ(frames.at(0).at("address"), incident.at("fault").at("registers").at("rip"));
+  EXPECT_EQ(frames.at(0).at("address"), incident.at("fault").at("registers").at(cpu::program_counter));
   EXPECT_EQ(frames.at(0).at("inlined"), true);
   EXPECT_EQ(frames.at(0).at("file"), tests_dir + "/programs/null_write.c");
   EXPECT_EQ(frames.at(0).at("line"), 4);
@@ -31,16 +32,16 @@ TEST_F(Crash, ReportsTheFaultOfAProcessThatLivedAMillisecond) {
 
 TEST_F(Crash, EveryCrashSignalIsAnIncident) {
   const Traced traced =
-      trace(shell("for s in ABRT ILL TRAP FPE BUS SYS; do " + program("each_signal") + " SIG$s; done; exit 0"));
+      trace(shell("for s in ABRT BUS SYS ILL TRAP FPE; do " + program("each_signal") + " SIG$s; done; exit 0"));
   const Json& incidents = traced.report.at("incidents");
   EXPECT_EQ(traced.status, 0);
-  EXPECT_THAT(values_of(incidents, "signal"),
-              ElementsAre("SIGABRT", "SIGILL", "SIGTRAP", "SIGFPE", "SIGBUS", "SIGSYS"));
-  EXPECT_THAT(values_of(incidents, "code"),
-              ElementsAre("SI_TKILL", "ILL_ILLOPN", "SI_KERNEL", "FPE_INTDIV", "BUS_ADRERR", "SYS_SECCOMP"));
+  Words signals{"SIGABRT", "SIGBUS", "SIGSYS", "SIGILL", "SIGTRAP", "SIGFPE"};
+  signals.resize(cpu::crash_codes.size());  // a division by zero does not trap on every CPU
+  EXPECT_THAT(values_of(incidents, "signal"), testing::ElementsAreArray(signals));
+  EXPECT_THAT(values_of(incidents, "code"), testing::ElementsAreArray(cpu::crash_codes));
   for (const Json& incident : incidents) EXPECT_TRUE(has_frames(incident.at("threads").at(0), {"die_of", "main"}));
   EXPECT_EQ(incidents.at(0).at("sender").at("pid"), incidents.at(0).at("pid"));
-  EXPECT_THAT(incidents.at(4).at("fault").at("mapping").at("path").get<std::string>(), HasSubstr("memfd:empty"));
+  EXPECT_THAT(incidents.at(1).at("fault").at("mapping").at("path").get<std::string>(), HasSubstr("memfd:empty"));
 }
 
 TEST_F(Crash, UnwindsFromANullProgramCounter) {
@@ -53,8 +54,8 @@ TEST_F(Crash, UnwindsFromANullProgramCounter) {
 
 TEST_F(Crash, NonCanonicalAddressIsNotReportedAsNull) {
   const Traced traced = trace({program("non_canonical")});
-  EXPECT_EQ(traced.incident().at("code"), "SI_KERNEL");
-  EXPECT_EQ(traced.incident().at("address"), nullptr);
+  EXPECT_EQ(traced.incident().at("code"), cpu::gives_any_address ? "SEGV_MAPERR" : "SI_KERNEL");
+  EXPECT_EQ(traced.incident().at("address"), cpu::gives_any_address ? Json("0xdeadbeefdeadbeef") : Json());
 }
 
 TEST_F(Crash, ReportsTheOriginalFaultHoweverItsHandlerEnds) {
@@ -115,7 +116,7 @@ TEST_F(Crash, SiblingHasItsStateCreatorAndStackThroughASignalFrame) {
   const Traced traced = trace({program("sibling_in_handler")}, {"-v"});
   const Json& sibling = traced.incident().at("threads").at(1);
   EXPECT_EQ(sibling.at("state"), "sleeping");
-  EXPECT_EQ(sibling.at("syscall"), "pause");
+  EXPECT_EQ(sibling.at("syscall"), cpu::pause);
   EXPECT_TRUE(has_frames(sibling, {"sleep_for_ever", "on_signal", "<signal handler called>", "interrupted_work"}));
   EXPECT_EQ(sibling.at("creator").at("tid"), traced.incident().at("pid"));
   EXPECT_TRUE(has_frames(sibling.at("creator"), {"pthread_create", "launch_worker", "main"}));

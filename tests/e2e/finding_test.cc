@@ -1,6 +1,7 @@
 // For each rule, a small program or a CUDA scenario, and a near miss. case_test.cc has the failures of real software.
 #include <csignal>
 
+#include "arch/cpu.h"
 #include "cuda_harness.h"
 
 namespace tracegpu::test {
@@ -66,7 +67,7 @@ const auto by_name = [](const testing::TestParamInfo<Expected>& info) { return i
 const Expected programs[] = {
     {"LockHeldAtFork", variant("of_fork", "lock"), "thread-lost-in-fork observed", "as its owner"},
     {"LockOfTheChildsOwn", variant("of_fork", "own-lock"), "killed observed", "", "thread-lost-in-fork"},
-    {"ChildKilledInItsSleep", variant("of_fork", "sleep"), "killed observed", "waiting in pause",
+    {"ChildKilledInItsSleep", variant("of_fork", "sleep"), "killed observed", "waiting in " + cpu::pause,
      "thread-lost-in-fork"},
     {"ChildWithABugOfItsOwn", variant("of_fork", "null"), "null-pointer observed", "", "thread-lost-in-fork"},
     {"DontFork", variant("of_fork", "pinned"), "memory-lost-in-fork observed", "MADV_DONTFORK"},

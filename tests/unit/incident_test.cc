@@ -63,6 +63,18 @@ TEST(Incidents, CrashThatTheJobSurvivesSaysSo) {
   }
 }
 
+TEST(Incidents, ManagerThatEndsWellIsNoSurvivorIfTheProgramAboveItFails) {
+  for (const int status : {0, 1}) {
+    Scenario job;
+    job.fork(1, 2);
+    job.fork(2, 3);
+    job.segfault(3);
+    job.end(2, 0);
+    job.end(1, status << 8);
+    EXPECT_EQ(job.incidents().at(0).survivor != nullptr, status == 0);
+  }
+}
+
 TEST(Incidents, ParentThatFaultsItselfIsNoEcho) {
   Scenario echoing = two_workers();
   echoing.segfault(2);

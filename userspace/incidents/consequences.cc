@@ -74,7 +74,7 @@ class Origins {
     for (const Node& node : nodes_) {
       if (node.cause != nullptr || !node.matters) continue;
       const Incident& failure = *node.failure;
-      const Process* survivor = survivor_of(timeline_, *failure.process);
+      const Process* survivor = survivor_of_tree(node);
       const bool is_only_an_ending = is_its_end(failure) && !failure.is<Crash>() && !failure.process->oom_kill;
       if (survivor != nullptr && is_only_an_ending && !timeline_.header().subject) continue;
       places[&node] = incidents.size();
@@ -112,6 +112,13 @@ class Origins {
   }
 
   static Node& root_of(Node& node) { return node.cause != nullptr ? root_of(*node.cause) : node; }
+
+  // A manager such as Ray's ends well after its worker has failed, and the program that started it may still fail.
+  const Process* survivor_of_tree(const Node& root) const {
+    const Process* survivor = survivor_of(timeline_, *root.failure->process);
+    const auto is_above = [&](const Process* follower) { return timeline_.is_ancestor(follower->pid(), *survivor); };
+    return survivor != nullptr && std::ranges::none_of(root.followers, is_above) ? survivor : nullptr;
+  }
 
   // `node` must be a root.
   static bool link(Node& node, Node* cause, Relation relation = Relation::followed) {

@@ -1,4 +1,6 @@
 // A GPU ran out of memory. Its message cannot say who else held some.
+// [gpu-out-of-memory] A GPU ran out of memory. The finding names the other processes that held some.
+// [allocation-failed] CUDA could not allocate pinned memory, which is the host's.
 #include <fmt/format.h>
 
 #include "diagnose/abort_evidence.h"
