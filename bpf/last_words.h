@@ -155,7 +155,8 @@ __noinline int write_exception(__u64 time, __u64 object) {
 
 // Returns 1 if `pointer` led to text. The arguments and the environment are not the thread's words.
 __noinline int write_pointed_text(__u64 time, __u64 pointer, __u64 slot) {
-  if (!may_be_pointer(pointer)) return 0;
+  // Code may reach a constant by way of the start of its 4 KiB page, which is in the middle of some other text.
+  if (!may_be_pointer(pointer) || pointer % 4096 == 0) return 0;
   struct mm_struct* mm = BPF_CORE_READ(current_task(), mm);
   if (pointer >= BPF_CORE_READ(mm, arg_start) && pointer < BPF_CORE_READ(mm, env_end)) return 0;
   __u64 start = 0;

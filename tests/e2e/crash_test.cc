@@ -40,6 +40,7 @@ TEST_F(Crash, EveryCrashSignalIsAnIncident) {
   EXPECT_THAT(values_of(incidents, "signal"), testing::ElementsAreArray(signals));
   EXPECT_THAT(values_of(incidents, "code"), testing::ElementsAreArray(cpu::crash_codes));
   for (const Json& incident : incidents) EXPECT_TRUE(has_frames(incident.at("threads").at(0), {"die_of", "main"}));
+  EXPECT_THAT(traced.err, Not(HasSubstr("held the text")));
   EXPECT_EQ(incidents.at(0).at("sender").at("pid"), incidents.at(0).at("pid"));
   EXPECT_THAT(incidents.at(1).at("fault").at("mapping").at("path").get<std::string>(), HasSubstr("memfd:empty"));
 }
