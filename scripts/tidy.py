@@ -38,7 +38,9 @@ def tidy_unit(unit: Path, sources: list[Path], command: str) -> tuple[bool, str]
 
     words = shlex.split(command)
     flags = [word for word in words[1 : words.index("-o")] if word != "-Wno-subobject-linkage"]
-    passed, output = tidy(str(joined), "--", *flags, "-iquote", str(sources[0].parent))
+    passed, output = tidy(
+        str(joined), "--", *flags, "-iquote", os.path.commonpath([source.parent for source in sources])
+    )
     return passed, re.sub(re.escape(str(joined)) + r":(\d+)", place_in_source, output)
 
 

@@ -43,7 +43,7 @@ class Ending : public EndToEnd {
 class PythonEnding : public Ending, public testing::WithParamInterface<const char*> {
  protected:
   static std::string python() {
-    return from_conda(std::filesystem::path(CACHE_DIR "/python/" + std::string(GetParam())).lexically_normal(),
+    return from_conda(std::filesystem::path(PYTHONS_DIR "/" + std::string(GetParam())).lexically_normal(),
                       "scripts/install-pythons") +
            "/bin/python";
   }

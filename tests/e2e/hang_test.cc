@@ -90,7 +90,7 @@ INSTANTIATE_TEST_SUITE_P(Others, EachWait, testing::ValuesIn(other_cases), name_
 class HangsOnPython : public Hangs, public testing::WithParamInterface<std::string> {};
 
 TEST_P(HangsOnPython, LocksAreFollowed) {
-  const std::string prefix = from_conda(CACHE_DIR "/python/" + GetParam(), "scripts/install-pythons");
+  const std::string prefix = from_conda(PYTHONS_DIR "/" + GetParam(), "scripts/install-pythons");
   for (const WaitCase& expected : lock_cases)
     expect_finding(snapshot_of(waiting_job(expected.name, prefix + "/bin/python")), expected.verdict, expected.says);
 }

@@ -10,8 +10,7 @@ namespace tracegpu::test {
 namespace {
 
 std::string prefix_of(const std::string& version) {
-  return from_conda(std::filesystem::path(CACHE_DIR "/python/" + version).lexically_normal(),
-                    "scripts/install-pythons");
+  return from_conda(std::filesystem::path(PYTHONS_DIR "/" + version).lexically_normal(), "scripts/install-pythons");
 }
 std::string python(const std::string& version) { return prefix_of(version) + "/bin/python"; }
 std::string script(const std::string& name) { return tests_dir + "/python/" + name + ".py"; }

@@ -20,9 +20,7 @@ def setUpModule():
     global kit
     folder = tempfile.TemporaryDirectory()
     unittest.addModuleCleanup(folder.cleanup)
-    subprocess.run(
-        [SOURCE / "scripts/gpu-kit", Path(folder.name, "written"), BUILD], check=True
-    )
+    subprocess.run([SOURCE / "scripts/gpu-kit", Path(folder.name, "written"), BUILD], check=True)
     # A kit is run somewhere else than where it was written.
     kit = Path(folder.name, "written").rename(Path(folder.name, "unpacked kit"))
     sys.path.insert(0, str(kit))
@@ -30,9 +28,7 @@ def setUpModule():
 
 def is_running(pid):
     try:
-        return (
-            Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
-        )
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
     except (FileNotFoundError, ProcessLookupError):
         return False
 
@@ -45,9 +41,7 @@ class KitTest(unittest.TestCase):
         self.out = self.folder / "out"
 
     def run_kit(self, *options):
-        return subprocess.run(
-            [kit / "run", self.out, *options], capture_output=True, text=True
-        )
+        return subprocess.run([kit / "run", self.out, *options], capture_output=True, text=True)
 
     def start_own_cases(self, cases, *options):
         """`cases` is Python source. In it, `shell(name, script, ...)` makes an untraced case of a shell script."""
@@ -66,10 +60,7 @@ sys.exit(main({cases}, sys.argv[1:]))"""
             return archive.extractfile(f"gpu-kit/{name}").read()
 
     def results(self):
-        return {
-            (each["case"], each["mode"]): each
-            for each in json.loads(self.archived("results.json"))
-        }
+        return {(each["case"], each["mode"]): each for each in json.loads(self.archived("results.json"))}
 
     def wait_until(self, condition):
         deadline = time.monotonic() + 120
@@ -78,17 +69,8 @@ sys.exit(main({cases}, sys.argv[1:]))"""
             time.sleep(0.02)
 
     def test_with_no_gpu_it_exits_with_77(self):
-        hide_gpus = [
-            "unshare",
-            "--mount",
-            "sh",
-            "-c",
-            'mount -t tmpfs none /dev && exec "$@"',
-            "sh",
-        ]
-        done = subprocess.run(
-            [*hide_gpus, kit / "run", self.out], capture_output=True, text=True
-        )
+        hide_gpus = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs none /dev && exec "$@"', "sh"]
+        done = subprocess.run([*hide_gpus, kit / "run", self.out], capture_output=True, text=True)
         self.assertEqual(done.returncode, 77, done.stderr)
         self.assertIn("no NVIDIA GPU", done.stderr)
         self.assertFalse(self.out.exists())
@@ -102,58 +84,25 @@ sys.exit(main({cases}, sys.argv[1:]))"""
             self.assertEqual(results["sticky-error", mode]["verdict"], "ok")
             self.assertRegex(done.stdout, rf"\nok +sticky-error +{mode} ")
             self.assertTrue(self.archived(f"sticky-error/{mode}/trace.tgpu"))
-        self.assertEqual(
-            results["attach-to-native", "cupti"]["facts"]["error_from"],
-            "cuStreamSynchronize",
-        )
-        for case in (
-            "hang-snapshot",
-            "hang-after",
-            "agent-on-native",
-            "agent-sees-error",
-            "dump-sticky-error",
-        ):
+        self.assertEqual(results["attach-to-native", "cupti"]["facts"]["error_from"], "cuStreamSynchronize")
+        for case in ("hang-snapshot", "hang-after", "agent-on-native", "agent-sees-error", "dump-sticky-error"):
             self.assertEqual(results[case, "auto"]["verdict"], "ok")
         self.assertIn('"exception": "Warp Illegal Address"', done.stdout)
         self.assertEqual(results["nccl", "auto"]["verdict"], "skip")
-        self.assertIn(
-            b"CUDA_ERROR_ILLEGAL_ADDRESS",
-            self.archived("sticky-error/uprobes/report.txt"),
-        )
-        self.assertIn(
-            'stale_launch: "crashed, and was seen" (auto, cupti, uprobes)', done.stdout
-        )
-        self.assertRegex(
-            done.stdout,
-            r"cost-of-calls, uprobes: [0-9.]+ ns a cuLaunchKernel, [0-9.]+ times untraced",
-        )
+        self.assertIn(b"CUDA_ERROR_ILLEGAL_ADDRESS", self.archived("sticky-error/uprobes/report.txt"))
+        self.assertIn('stale_launch: "crashed, and was seen" (auto, cupti, uprobes)', done.stdout)
+        self.assertRegex(done.stdout, r"cost-of-calls, uprobes: [0-9.]+ ns a cuLaunchKernel, [0-9.]+ times untraced")
         self.assertIn(b"says nothing about a GPU", self.archived("summary.txt"))
 
     def test_where_tracing_is_refused_the_rings_are_still_read(self):
-        without_bpf = [
-            "setpriv",
-            "--bounding-set=-bpf,-perfmon,-sys_admin",
-            "--inh-caps=-all",
-        ]
-        done = subprocess.run(
-            [*without_bpf, kit / "run", self.out, *ON_DOUBLES],
-            capture_output=True,
-            text=True,
-        )
+        without_bpf = ["setpriv", "--bounding-set=-bpf,-perfmon,-sys_admin", "--inh-caps=-all"]
+        done = subprocess.run([*without_bpf, kit / "run", self.out, *ON_DOUBLES], capture_output=True, text=True)
         self.assertEqual(done.returncode, 0, done.stdout + done.stderr)
         results = self.results()
         self.assertEqual(results["sticky-error", "uprobes"]["why"], "it needs BPF")
-        self.assertEqual(
-            results["sticky-error", "rings"]["facts"]["error_from"],
-            "cuStreamSynchronize",
-        )
-        self.assertEqual(
-            results["destroyed-stream", "rings"]["facts"]["stale_launch"],
-            "crashed, and was seen",
-        )
-        self.assertGreater(
-            results["forked-child", "rings"]["facts"]["child_calls_seen"], 0
-        )
+        self.assertEqual(results["sticky-error", "rings"]["facts"]["error_from"], "cuStreamSynchronize")
+        self.assertEqual(results["destroyed-stream", "rings"]["facts"]["stale_launch"], "crashed, and was seen")
+        self.assertGreater(results["forked-child", "rings"]["facts"]["child_calls_seen"], 0)
         self.assertIn(b"bad_store", self.archived("sticky-error/rings/report.txt"))
 
     def test_a_case_that_fails_in_any_way_spoils_no_other(self):
@@ -184,21 +133,11 @@ sys.exit(main({cases}, sys.argv[1:]))"""
             self.assertIn(words, results[case, "untraced"]["why"])
         self.assertEqual(results["hangs", "off"]["verdict"], "skip")
         self.assertEqual(results["last", "untraced"]["facts"], {"answer": 42})
-        self.assertIn(
-            b"left out", self.archived("writes-too-much/untraced/gpu.core.txt")
-        )
-        self.assertLess(
-            len(self.archived("writes-too-much/untraced/output.txt")), 1 << 20
-        )
-        self.wait_until(
-            lambda: not is_running(
-                results["has-a-neighbour", "untraced"]["facts"]["neighbour"]
-            )
-        )
+        self.assertIn(b"left out", self.archived("writes-too-much/untraced/gpu.core.txt"))
+        self.assertLess(len(self.archived("writes-too-much/untraced/output.txt")), 1 << 20)
+        self.wait_until(lambda: not is_running(results["has-a-neighbour", "untraced"]["facts"]["neighbour"]))
         for name in ("hung", "left"):
-            self.wait_until(
-                lambda: not is_running(int((self.folder / name).read_text()))
-            )
+            self.wait_until(lambda: not is_running(int((self.folder / name).read_text())))
 
     def test_when_its_time_is_up_the_rest_is_not_run_and_counts_as_failed(self):
         cases = '[shell("hangs", "sleep 1000", seconds=1000), shell("next", "true")]'
@@ -221,10 +160,7 @@ sys.exit(main({cases}, sys.argv[1:]))"""
     def test_only_the_drivers_new_lines_are_kept_from_the_kernel_log(self):
         from gpu_kit.kernel_log import DriverLines
 
-        log_double, xid = (
-            self.folder / "log-double",
-            "4,9,9,-;NVRM: Xid (PCI:0000:3b:00): 31, new\n",
-        )
+        log_double, xid = (self.folder / "log-double", "4,9,9,-;NVRM: Xid (PCI:0000:3b:00): 31, new\n")
         log_double.write_text("4,1,1,-;NVRM: Xid (PCI:0000:3b:00): 48, old\n")
         lines = DriverLines(self.folder / "copy", str(log_double))
         with open(log_double, "a") as log:
@@ -240,9 +176,7 @@ sys.exit(main({cases}, sys.argv[1:]))"""
             self.assertTrue((kit / "jobs" / case.job[0]).is_file(), case.name)
 
     def test_a_folder_that_holds_something_is_not_written_to(self):
-        done = subprocess.run(
-            [SOURCE / "scripts/gpu-kit", kit, BUILD], capture_output=True, text=True
-        )
+        done = subprocess.run([SOURCE / "scripts/gpu-kit", kit, BUILD], capture_output=True, text=True)
         self.assertEqual(done.returncode, 1)
         self.assertIn("is in the way", done.stderr)
 

@@ -1,6 +1,7 @@
 """gpu_memory.py USERS HOW [MESSAGE]: runs out of memory on the double of libcuda.
 
-USERS is what the double of NVML will say, as rows of "GPU PID GIBIBYTES". In it, SELF is this process, and RANK1 a child.
+USERS is what the double of NVML will say, as rows of "GPU PID GIBIBYTES". In it, SELF is this process, and
+RANK1 a child.
 """
 
 import ctypes

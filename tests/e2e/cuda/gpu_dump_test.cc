@@ -58,12 +58,12 @@ TEST_F(GpuDump, ReaderAgreesWithCudaGdb) {
       {"debug", {"--kernel", "scatter", "--line", "called", "--caller", "calling", "--exception", "7"}},
       {"blackwell", {"--line", "storing", "--arch", "100", "--exception", "10", "--inexact"}},
       {"bare", {"--kernel", "scatter"}}};
+  const std::string cuda_gdb = NVIDIA_DIR "/tools/bin/cuda-gdb";
   for (const auto& [cubin, options] : dumps) {
     make_dump(cubin, options);
-    const std::string theirs =
-        run({NVIDIA_DIR "/tools/bin/cuda-gdb", "-nx", "-batch", "-ex", "set print frame-arguments none", "-ex",
-             "target cudacore model", "-ex", "bt", "-ex", "info cuda kernels"})
-            .out;
+    const std::string theirs = run({cuda_gdb, "-nx", "-batch", "-ex", "set print frame-arguments none", "-ex",
+                                    "target cudacore model", "-ex", "bt", "-ex", "info cuda kernels"})
+                                   .out;
     const Json ours = trace_with_model().incident().at("gpu_dump");
     SCOPED_TRACE(theirs + ours.dump());
     const auto coordinates = [&](const char* key) {

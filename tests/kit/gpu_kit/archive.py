@@ -18,24 +18,15 @@ def _limit_size(path: Path) -> None:
     size = path.stat().st_size
     if path.suffix == ".txt" and size > LARGEST_TEXT and path.name != "xids.txt":
         text, half = path.read_bytes(), LARGEST_TEXT // 2
-        path.write_bytes(
-            text[:half]
-            + b"\n[%d bytes are left out]\n" % (size - 2 * half)
-            + text[-half:]
-        )
+        path.write_bytes(text[:half] + b"\n[%d bytes are left out]\n" % (size - 2 * half) + text[-half:])
     elif path.suffix not in (".txt", ".json", ".tgpu") and size > LARGEST_FILE:
         path.unlink()
-        path.with_name(path.name + ".txt").write_text(
-            f"It is left out, because it held {size} bytes.\n"
-        )
+        path.with_name(path.name + ".txt").write_text(f"It is left out, because it held {size} bytes.\n")
 
 
 def write_archive(runs: list[Run], evidence: Path, out: Path) -> Path:
     fields = ("mode", "verdict", "why", "seconds", "status", "facts")
-    results = [
-        {"case": run.case.name, **{name: getattr(run, name) for name in fields}}
-        for run in runs
-    ]
+    results = [{"case": run.case.name, **{name: getattr(run, name) for name in fields}} for run in runs]
     (evidence / "results.json").write_text(json.dumps(results, indent=1) + "\n")
     with tarfile.open(out / ARCHIVE, "w:gz", compresslevel=6) as archive:
         for path in sorted(evidence.rglob("*")):

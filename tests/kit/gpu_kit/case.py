@@ -80,7 +80,5 @@ class Run:
 
     def incident(self, kind: str) -> Json:
         kinds = [incident["kind"] for incident in self.report["incidents"]]
-        expect(
-            kind in kinds, f"no incident is a {kind}: the report has {kinds or 'none'}"
-        )
+        expect(kind in kinds, f"no incident is a {kind}: the report has {kinds or 'none'}")
         return self.report["incidents"][kinds.index(kind)]

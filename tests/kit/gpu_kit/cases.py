@@ -17,23 +17,17 @@ RAISED = (1, ABORTED)
 TORCH, TRITON = ("torch",), ("torch", "triton")
 RECORDERS = (UNTRACED, "cupti", "uprobes")
 
-LOCAL_NCCL = {
-    "NCCL_SOCKET_IFNAME": "lo",
-    "NCCL_IB_DISABLE": "1",
-    "NCCL_RAS_ENABLE": "0",
-}
+LOCAL_NCCL = {"NCCL_SOCKET_IFNAME": "lo", "NCCL_IB_DISABLE": "1", "NCCL_RAS_ENABLE": "0"}
 
 # --gpu-dumps adds the newer flags where the driver knows them. These are the ones that driver 575 has.
 OLDER_DUMP_FLAGS = {
     "CUDA_COREDUMP_GENERATION_FLAGS": "skip_nonrelocated_elf_images,skip_global_memory,skip_shared_memory,"
-    "skip_local_memory,skip_constbank_memory,skip_abort",
+    "skip_local_memory,skip_constbank_memory,skip_abort"
 }
 DUMPING = ("--gpu-dumps",)
 
 
-def index_assert(
-    name: str, how: str, modes: tuple[str, ...] = Case.modes, attach_after: str = ""
-) -> Case:
+def index_assert(name: str, how: str, modes: tuple[str, ...] = Case.modes, attach_after: str = "") -> Case:
     return Case(
         name,
         ("index_assert.py", how),
@@ -46,12 +40,7 @@ def index_assert(
     )
 
 
-def triton_fault(
-    how: str,
-    check: checks.Check,
-    modes: tuple[str, ...] = Case.modes,
-    blocking: bool = False,
-) -> Case:
+def triton_fault(how: str, check: checks.Check, modes: tuple[str, ...] = Case.modes, blocking: bool = False) -> Case:
     return Case(
         "triton-blocking" if blocking else f"triton-{how}",
         ("triton_fault.py", how),
@@ -68,12 +57,7 @@ def bad_write(how: str, place: str) -> Case:
     return Case(
         f"write-{how}",
         ("bad_write.cu", how),
-        (
-            recorder,
-            cuda_error(ILLEGAL_ADDRESS),
-            suspect("write_one"),
-            checks.xid_address(place, "bad_write.cu"),
-        ),
+        (recorder, cuda_error(ILLEGAL_ADDRESS), suspect("write_one"), checks.xid_address(place, "bad_write.cu")),
         (1,),
         prints="cudaErrorIllegalAddress",
     )
@@ -91,21 +75,9 @@ PYTORCH_CASES = [
     triton_fault("eager", suspect("store_at_offset")),
     triton_fault("eager", checks.culprit("store_at_offset"), blocking=True),
     triton_fault("graph", suspect("cuGraphLaunch")),
+    Case("forked-worker", ("forked_worker.py",), (recorder, checks.forked_child), RAISED, "DataLoader worker", TORCH),
     Case(
-        "forked-worker",
-        ("forked_worker.py",),
-        (recorder, checks.forked_child),
-        RAISED,
-        "DataLoader worker",
-        TORCH,
-    ),
-    Case(
-        "host-copy",
-        ("host_copy.py",),
-        (recorder, checks.device_pointer_on_host),
-        (SEGFAULTED,),
-        "copying",
-        ("cupy",),
+        "host-copy", ("host_copy.py",), (recorder, checks.device_pointer_on_host), (SEGFAULTED,), "copying", ("cupy",)
     ),
     Case(
         "expandable-segments",
@@ -137,9 +109,7 @@ PYTORCH_CASES = [
     index_assert("attach-to-torch", "wait", attach_after="warmed up"),
     index_assert("assert-cpu", "cpu", RECORDERS),
     index_assert("assert-later-launch", "launch", RECORDERS),
-    triton_fault(
-        "past-the-end", checks.xid_address("past-end", "triton_fault.py"), RECORDERS
-    ),
+    triton_fault("past-the-end", checks.xid_address("past-end", "triton_fault.py"), RECORDERS),
 ]
 
 # These use only the driver API, so they run on the doubles too.
@@ -152,24 +122,10 @@ DRIVER_CASES = [
     ),
     # A launch on a destroyed stream is undefined: the driver may crash, refuse it or run it.
     Case(
-        "destroyed-stream",
-        ("cuda_scenarios", "stale_stream"),
-        (recorder, checks.destroyed_stream),
-        tuple(range(256)),
+        "destroyed-stream", ("cuda_scenarios", "stale_stream"), (recorder, checks.destroyed_stream), tuple(range(256))
     ),
-    Case(
-        "host-read",
-        ("cuda_causes", "device-pointer"),
-        (recorder, checks.device_pointer_on_host),
-        (SEGFAULTED,),
-    ),
-    Case(
-        "forked-child",
-        ("cuda_scenarios", "after_fork"),
-        (recorder, checks.forked_child),
-        (1,),
-        modes=RECORDERS,
-    ),
+    Case("host-read", ("cuda_causes", "device-pointer"), (recorder, checks.device_pointer_on_host), (SEGFAULTED,)),
+    Case("forked-child", ("cuda_scenarios", "after_fork"), (recorder, checks.forked_child), (1,), modes=RECORDERS),
     Case(
         "shared-stream",
         ("cuda_scenarios", "shared_stream"),
@@ -196,16 +152,12 @@ WATCHING = ("--hang-after", "4s")
 ONE_RANK = {"RANK": "0", "WORLD_SIZE": "1"}
 
 
-def waits(
-    name: str, job: tuple[str, str], check: checks.Check, status: int, **rest: Any
-) -> Case:
+def waits(name: str, job: tuple[str, str], check: checks.Check, status: int, **rest: Any) -> Case:
     needs = TORCH if job[0].endswith(".py") else ()
     return Case(name, job, (check,), (status,), needs=needs, modes=("auto",), **rest)
 
 
-ENDLESS, ON_ITS_GPU = ("cuda_waits", "endless"), checks.hang(
-    "waits-for-gpu", "wait_for_kernel"
-)
+ENDLESS, ON_ITS_GPU = ("cuda_waits", "endless"), checks.hang("waits-for-gpu", "wait_for_kernel")
 HANG_CASES = [
     waits("hang-snapshot", ENDLESS, ON_ITS_GPU, ALARMED, snapshot_after="waiting"),
     waits(
@@ -227,13 +179,7 @@ HANG_CASES = [
         environment={**LOCAL_NCCL, **ONE_RANK},
     ),
     waits(
-        "agent-on-native",
-        ("cuda_waits", "busy"),
-        healthy,
-        0,
-        flags=WATCHING,
-        under_agent=True,
-        environment=ONE_RANK,
+        "agent-on-native", ("cuda_waits", "busy"), healthy, 0, flags=WATCHING, under_agent=True, environment=ONE_RANK
     ),
     waits(
         "absent-rank",
@@ -243,43 +189,20 @@ HANG_CASES = [
         flags=WATCHING,
         environment={**LOCAL_NCCL, "RANK": "0", "WORLD_SIZE": "2"},
     ),
-    waits(
-        "watchdog",
-        ("nccl_waits.py", "timeout"),
-        checks.hang("waits-for-gpu", "timeout"),
-        1,
-        environment=LOCAL_NCCL,
-    ),
+    waits("watchdog", ("nccl_waits.py", "timeout"), checks.hang("waits-for-gpu", "timeout"), 1, environment=LOCAL_NCCL),
 ]
 
-RUNTIME_CASES = [
-    bad_write("after-free", "freed"),
-    bad_write("past-the-end", "past-end"),
-]
+RUNTIME_CASES = [bad_write("after-free", "freed"), bad_write("past-the-end", "past-end")]
 
 
-def with_dump(
-    name: str, kernel: str, file: str = "", modes: tuple[str, ...] = ("auto",)
-) -> Case:
+def with_dump(name: str, kernel: str, file: str = "", modes: tuple[str, ...] = ("auto",)) -> Case:
     """The faulting case of that name, under --gpu-dumps. It must end in the same way."""
-    case = next(
-        each
-        for each in DRIVER_CASES + RUNTIME_CASES + PYTORCH_CASES
-        if each.name == name
-    )
-    return replace(
-        case,
-        name=f"dump-{name}",
-        checks=(checks.dump_names(kernel, file),),
-        modes=modes,
-        flags=DUMPING,
-    )
+    case = next(each for each in DRIVER_CASES + RUNTIME_CASES + PYTORCH_CASES if each.name == name)
+    return replace(case, name=f"dump-{name}", checks=(checks.dump_names(kernel, file),), modes=modes, flags=DUMPING)
 
 
 DUMP_CASES = [
-    with_dump(
-        "write-after-free", "write_one", "bad_write.cu", ("auto", "cupti", "off")
-    ),
+    with_dump("write-after-free", "write_one", "bad_write.cu", ("auto", "cupti", "off")),
     with_dump("sticky-error", "bad_store"),
     with_dump("assert-item", "index"),
     with_dump("triton-graph", "store_at_offset", "triton_fault.py"),
@@ -314,14 +237,7 @@ MEASUREMENTS = [
         beside=("fill_memory.py", "0.7", "hold"),
         alone=True,
     ),
-    Case(
-        "cost-of-torch-dumps",
-        ("cost.py",),
-        needs=TORCH,
-        modes=("off",),
-        flags=DUMPING,
-        alone=True,
-    ),
+    Case("cost-of-torch-dumps", ("cost.py",), needs=TORCH, modes=("off",), flags=DUMPING, alone=True),
     Case(
         "cost-of-torch-dumps-older-flags",
         ("cost.py",),
@@ -331,13 +247,7 @@ MEASUREMENTS = [
         flags=DUMPING,
         alone=True,
     ),
-    Case(
-        "cost-of-calls",
-        ("cuda_call_cost",),
-        (recorder, checks.call_costs),
-        modes=RECORDERS,
-        alone=True,
-    ),
+    Case("cost-of-calls", ("cuda_call_cost",), (recorder, checks.call_costs), modes=RECORDERS, alone=True),
 ]
 
 # The cases on PyTorch and Triton that repeat an earlier one with a twist come last.

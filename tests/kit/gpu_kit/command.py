@@ -28,38 +28,14 @@ SECONDS = 430
 
 
 def _parse(arguments: list[str]) -> argparse.Namespace:
-    parser = argparse.ArgumentParser(
-        prog="run", description="Tests trace-gpu on this machine's GPU. Run it as root."
-    )
-    parser.add_argument(
-        "out", metavar="OUT", type=Path, help="the folder to write the archive to"
-    )
-    parser.add_argument(
-        "--only",
-        metavar="PATTERN",
-        action="append",
-        help="run only the cases that match: 'triton-*'",
-    )
+    parser = argparse.ArgumentParser(prog="run", description="Tests trace-gpu on this machine's GPU. Run it as root.")
+    parser.add_argument("out", metavar="OUT", type=Path, help="the folder to write the archive to")
+    parser.add_argument("--only", metavar="PATTERN", action="append", help="run only the cases that match: 'triton-*'")
     at_once = max(1, min(4, (os.cpu_count() or 1) // 4))
-    parser.add_argument(
-        "--at-once",
-        metavar="N",
-        type=int,
-        default=at_once,
-        help="how many cases share the GPU",
-    )
-    parser.add_argument(
-        "--seconds", type=float, default=SECONDS, help="the time for all cases together"
-    )
-    parser.add_argument(
-        "--no-bpf", action="store_true", help="act as if the kernel had no BPF"
-    )
-    parser.add_argument(
-        "--doubles",
-        metavar="DIR",
-        type=Path,
-        help="use the test doubles of libcuda and libcupti",
-    )
+    parser.add_argument("--at-once", metavar="N", type=int, default=at_once, help="how many cases share the GPU")
+    parser.add_argument("--seconds", type=float, default=SECONDS, help="the time for all cases together")
+    parser.add_argument("--no-bpf", action="store_true", help="act as if the kernel had no BPF")
+    parser.add_argument("--doubles", metavar="DIR", type=Path, help="use the test doubles of libcuda and libcupti")
     options = parser.parse_args(arguments)
     if options.at_once < 1:
         parser.error("--at-once must be at least 1")
@@ -67,9 +43,7 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
 
 
 def _line_for(run: Run) -> str:
-    facts = ", ".join(
-        f"{name}={json.dumps(value)}" for name, value in run.facts.items()
-    )
+    facts = ", ".join(f"{name}={json.dumps(value)}" for name, value in run.facts.items())
     words = "; ".join(filter(None, [run.why, facts]))
     # A job's output can be quoted here, and must not act on the terminal.
     words = "".join(letter if letter.isprintable() else " " for letter in words)
@@ -95,26 +69,16 @@ def _run(cases: list[Case], options: argparse.Namespace, scratch: Path) -> int:
     machine = survey(cases, evidence / "machine", scratch, options.doubles, deadline)
     machine.has_bpf = machine.has_bpf and not options.no_bpf
     if machine.on_doubles:
-        say(
-            "This run is on test doubles of libcuda and libcupti. It says nothing about a GPU."
-        )
+        say("This run is on test doubles of libcuda and libcupti. It says nothing about a GPU.")
     else:
-        say(
-            ", ".join(
-                f"{name} {json.dumps(value)}" for name, value in machine.facts.items()
-            )
-        )
+        say(", ".join(f"{name} {json.dumps(value)}" for name, value in machine.facts.items()))
     if not machine.has_bpf:
-        say(
-            "There is no tracing with BPF (see machine/doctor.txt), so only the injected library's rings are read."
-        )
+        say("There is no tracing with BPF (see machine/doctor.txt), so only the injected library's rings are read.")
 
     runs = run_all(cases, machine, evidence, options.at_once, deadline, done)
     say("\n" + "\n".join(answers(runs)))
     verdicts = [run.verdict for run in runs]
-    say(
-        f"\n{verdicts.count('ok')} ok, {verdicts.count('FAIL')} failed, {verdicts.count('skip')} skipped"
-    )
+    say(f"\n{verdicts.count('ok')} ok, {verdicts.count('FAIL')} failed, {verdicts.count('skip')} skipped")
     archive = write_archive(runs, evidence, options.out)
     print(f"The evidence is in {archive} ({archive.stat().st_size >> 10} KiB).")
     return 0 if "ok" in verdicts and "FAIL" not in verdicts else 1
@@ -122,21 +86,12 @@ def _run(cases: list[Case], options: argparse.Namespace, scratch: Path) -> int:
 
 def main(cases: list[Case], arguments: list[str]) -> int:
     options = _parse(arguments)
-    chosen = [
-        case
-        for case in cases
-        if any(fnmatch.fnmatch(case.name, each) for each in options.only or ["*"])
-    ]
+    chosen = [case for case in cases if any(fnmatch.fnmatch(case.name, each) for each in options.only or ["*"])]
     if not chosen:
-        print(
-            f"run: no case matches; there are {', '.join(case.name for case in cases)}",
-            file=sys.stderr,
-        )
+        print(f"run: no case matches; there are {', '.join(case.name for case in cases)}", file=sys.stderr)
         return 2
     if not options.doubles and not has_gpu():
-        print(
-            "run: there is no NVIDIA GPU here, so nothing was tested", file=sys.stderr
-        )
+        print("run: there is no NVIDIA GPU here, so nothing was tested", file=sys.stderr)
         return NO_GPU
     try:
         options.out.mkdir(parents=True, exist_ok=True)
@@ -145,9 +100,7 @@ def main(cases: list[Case], arguments: list[str]) -> int:
         print(f"run: cannot write to {options.out}: {error.strerror}", file=sys.stderr)
         return 2
     # Several jobs crash on purpose, and the core file of a torch process is gigabytes long.
-    resource.setrlimit(
-        resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1])
-    )
+    resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda *_: stopping.set())
     with tempfile.TemporaryDirectory(prefix="gpu-kit-") as scratch:

@@ -29,18 +29,12 @@ class DriverLines:
             while self._log is not None and self._room > 0:
                 try:
                     records = os.read(self._log, 8192)
-                except (
-                    BrokenPipeError
-                ):  # the kernel has overwritten lines that we had not read
+                except BrokenPipeError:  # the kernel has overwritten lines that we had not read
                     continue
                 except OSError:
                     return
                 if not records:
                     return
-                lines = [
-                    line
-                    for line in records.splitlines(True)
-                    if b"NVRM" in line or b"SXid" in line
-                ]
+                lines = [line for line in records.splitlines(True) if b"NVRM" in line or b"SXid" in line]
                 copy.writelines(lines)
                 self._room -= len(lines)

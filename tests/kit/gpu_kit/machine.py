@@ -55,23 +55,13 @@ class Machine:
         program, *arguments = case.job
         if program.endswith(".py"):
             return [sys.executable, str(KIT / "jobs" / program), *arguments]
-        return [
-            str(
-                self._built(program)
-                if program.endswith(".cu")
-                else KIT / "jobs" / program
-            ),
-            *arguments,
-        ]
+        return [str(self._built(program) if program.endswith(".cu") else KIT / "jobs" / program), *arguments]
 
     def environment_for(self, case: Case) -> dict[str, str]:
         environment = {**self.environment, **case.environment}
         # The only libcupti may be the one that came with torch, which a native job would not find.
         if self.facts.get("libcupti") and not case.job[0].endswith(".py"):
-            folders = [
-                environment.get("LD_LIBRARY_PATH"),
-                str(Path(self.facts["libcupti"]).parent),
-            ]
+            folders = [environment.get("LD_LIBRARY_PATH"), str(Path(self.facts["libcupti"]).parent)]
             environment["LD_LIBRARY_PATH"] = ":".join(filter(None, folders))
         return environment
 
@@ -79,41 +69,20 @@ class Machine:
         return self.scratch / Path(source).stem
 
     def build(self, source: str, log: Path, deadline: float) -> None:
-        nvcc = shutil.which(
-            "nvcc", path=self.environment.get("PATH", "") + ":/usr/local/cuda/bin"
-        )
+        nvcc = shutil.which("nvcc", path=self.environment.get("PATH", "") + ":/usr/local/cuda/bin")
         if nvcc is None:
             log.write_text("nvcc is neither on the PATH nor in /usr/local/cuda/bin\n")
             return
-        options = [
-            "-g",
-            "-lineinfo",
-            "-o",
-            str(self._built(source)),
-            str(KIT / "jobs" / source),
-            "-ldl",
-        ]
+        options = ["-g", "-lineinfo", "-o", str(self._built(source)), str(KIT / "jobs" / source), "-ldl"]
         run_to_end([nvcc, *options], self.environment, log, deadline)
 
 
-def survey(
-    cases: list[Case],
-    folder: Path,
-    scratch: Path,
-    doubles: Path | None,
-    deadline: float,
-) -> Machine:
+def survey(cases: list[Case], folder: Path, scratch: Path, doubles: Path | None, deadline: float) -> Machine:
     """Writes what it learns into `folder`."""
     # With SUDO_UID, trace-gpu would run the jobs as a user who cannot write to their folders.
-    environment = {
-        name: value
-        for name, value in os.environ.items()
-        if not name.startswith("SUDO_")
-    }
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("SUDO_")}
     environment.update(
-        PYTHONUNBUFFERED="1",
-        TRITON_CACHE_DIR=str(scratch / "triton"),
-        CUPY_CACHE_DIR=str(scratch / "cupy"),
+        PYTHONUNBUFFERED="1", TRITON_CACHE_DIR=str(scratch / "triton"), CUPY_CACHE_DIR=str(scratch / "cupy")
     )
     if doubles:
         environment["LD_LIBRARY_PATH"] = str(doubles.resolve())
@@ -124,27 +93,15 @@ def survey(
         return min(deadline, time.monotonic() + seconds)
 
     debugging = {**environment, "TRACE_GPU_DEBUG": "1"}
-    machine.has_bpf = (
-        run_to_end([TRACE_GPU, "doctor"], debugging, folder / "doctor.txt", within(30))
-        == 0
-    )
+    machine.has_bpf = run_to_end([TRACE_GPU, "doctor"], debugging, folder / "doctor.txt", within(30)) == 0
     if doubles:
         return machine
     if shutil.which("nvidia-smi"):
-        run_to_end(
-            ["nvidia-smi", "-q"], environment, folder / "nvidia-smi.txt", within(15)
-        )
-    for source in sorted(
-        {case.job[0] for case in cases if case.job[0].endswith(".cu")}
-    ):
+        run_to_end(["nvidia-smi", "-q"], environment, folder / "nvidia-smi.txt", within(15))
+    for source in sorted({case.job[0] for case in cases if case.job[0].endswith(".cu")}):
         machine.build(source, folder / "nvcc.txt", within(45))
     # This also brings the libraries in from the disk, which no case should pay for out of its own time.
     modules = sorted({module for case in cases for module in case.needs})
-    run_to_end(
-        [sys.executable, KIT / "jobs/survey.py", *modules],
-        environment,
-        folder / "python.txt",
-        within(90),
-    )
+    run_to_end([sys.executable, KIT / "jobs/survey.py", *modules], environment, folder / "python.txt", within(90))
     machine.facts = facts_in(read_text(folder / "python.txt"))
     return machine

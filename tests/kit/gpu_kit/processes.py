@@ -16,9 +16,7 @@ stopping = threading.Event()
 GRACE_SECONDS = 4
 
 
-def wait_until(
-    condition: Callable[[], bool], deadline: float, interruptible: bool = True
-) -> bool:
+def wait_until(condition: Callable[[], bool], deadline: float, interruptible: bool = True) -> bool:
     while not condition():
         if time.monotonic() >= deadline or (interruptible and stopping.is_set()):
             return False
@@ -33,11 +31,7 @@ class Group:
     """
 
     def __init__(
-        self,
-        command: Sequence[str | Path],
-        environment: dict[str, str],
-        log: Path,
-        errors: Path | None = None,
+        self, command: Sequence[str | Path], environment: dict[str, str], log: Path, errors: Path | None = None
     ):
         self._log = log
         with open(log, "ab") as out, open(errors or log, "ab") as err:
@@ -59,11 +53,7 @@ class Group:
     def __exit__(self, *_: object) -> None:
         os.killpg(self.pid, signal.SIGKILL)
         # A process that is stuck in the driver cannot be killed, and must not hold up the other cases.
-        wait_until(
-            lambda: self._process.poll() is not None,
-            time.monotonic() + GRACE_SECONDS,
-            interruptible=False,
-        )
+        wait_until(lambda: self._process.poll() is not None, time.monotonic() + GRACE_SECONDS, interruptible=False)
         if self._process.stdin:
             self._process.stdin.close()
 
@@ -72,26 +62,18 @@ class Group:
         ended = os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
         if ended is None:
             return None
-        return (
-            ended.si_status if ended.si_code == os.CLD_EXITED else 128 + ended.si_status
-        )
+        return ended.si_status if ended.si_code == os.CLD_EXITED else 128 + ended.si_status
 
     def finish(self, deadline: float) -> int | None:
         """Returns None if it ran out of time. It is then asked to end, which lets a tracer save its recording."""
         if wait_until(lambda: self.status() is not None, deadline):
             return self.status()
         os.killpg(self.pid, signal.SIGTERM)
-        wait_until(
-            lambda: self.status() is not None,
-            time.monotonic() + GRACE_SECONDS,
-            interruptible=False,
-        )
+        wait_until(lambda: self.status() is not None, time.monotonic() + GRACE_SECONDS, interruptible=False)
         return None
 
     def wait_for(self, words: str, deadline: float) -> bool:
-        wait_until(
-            lambda: words in read_text(self._log) or self.status() is not None, deadline
-        )
+        wait_until(lambda: words in read_text(self._log) or self.status() is not None, deadline)
         return words in read_text(self._log)
 
     def press_enter(self) -> None:
@@ -100,11 +82,7 @@ class Group:
 
 
 def run_to_end(
-    command: Sequence[str | Path],
-    environment: dict[str, str],
-    log: Path,
-    deadline: float,
-    errors: Path | None = None,
+    command: Sequence[str | Path], environment: dict[str, str], log: Path, deadline: float, errors: Path | None = None
 ) -> int | None:
     with Group(command, environment, log, errors) as group:
         return group.finish(deadline)

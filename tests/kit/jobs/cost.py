@@ -24,6 +24,4 @@ small = torch.zeros(16, device="cuda")
 fact("launch_bound_us", microseconds_each(lambda: small.add_(1), 20_000))
 matrix = torch.randn(8192, 8192, device="cuda", dtype=torch.float16)
 product = torch.empty_like(matrix)
-fact(
-    "gpu_bound_us", microseconds_each(lambda: torch.mm(matrix, matrix, out=product), 50)
-)
+fact("gpu_bound_us", microseconds_each(lambda: torch.mm(matrix, matrix, out=product), 50))

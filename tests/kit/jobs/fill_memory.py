@@ -1,4 +1,5 @@
-"""fill_memory.py SHARE [hold]: allocates this share of the GPU's memory. With `hold`, it keeps that until it is ended."""
+"""fill_memory.py SHARE [hold]: allocates this share of the GPU's memory. With `hold`, it keeps that until it
+is ended."""
 
 import sys
 

@@ -32,6 +32,4 @@ if sys.argv[1] == "wait":
     print("warmed up", flush=True)
     sys.stdin.readline()
 trainer.step()
-failing_step(
-    trainer, torch.full((32,), VOCABULARY, dtype=torch.int64).cuda(), sys.argv[1]
-)
+failing_step(trainer, torch.full((32,), VOCABULARY, dtype=torch.int64).cuda(), sys.argv[1])

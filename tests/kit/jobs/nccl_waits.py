@@ -19,9 +19,7 @@ def absent() -> None:
 
 def timeout() -> None:
     if "TORCHELASTIC_RUN_ID" not in os.environ:
-        torch.distributed.run.main(
-            ["--nproc-per-node=1", "--master-addr=127.0.0.1", __file__, "timeout"]
-        )
+        torch.distributed.run.main(["--nproc-per-node=1", "--master-addr=127.0.0.1", __file__, "timeout"])
         return
     dist.init_process_group("nccl", timeout=datetime.timedelta(seconds=25))
     loss = torch.ones(1, device="cuda")

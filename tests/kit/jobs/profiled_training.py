@@ -10,12 +10,6 @@ trainer.step()
 with profile(activities=[ProfilerActivity.CPU, ProfilerActivity.CUDA]) as profiler:
     for _ in range(3):
         trainer.step()
-fact(
-    "gpu_events",
-    sum(
-        event.device_type == torch.autograd.DeviceType.CUDA
-        for event in profiler.events()
-    ),
-)
+fact("gpu_events", sum(event.device_type == torch.autograd.DeviceType.CUDA for event in profiler.events()))
 trainer.step()
 print("trained")

@@ -27,15 +27,6 @@ fact("gpu", torch.cuda.get_device_name())
 torch.ones(8, device="cuda").sum().item()
 
 # trace-gpu tells which GPUs a process uses from these mappings and these files.
-print(
-    "\n".join(
-        line
-        for line in maps.read_text().splitlines()
-        if "/dev/nvidia" in line or "libcuda.so" in line
-    )
-)
-for path in [
-    *Path("/proc/driver/nvidia").glob("version"),
-    *Path("/proc/driver/nvidia").glob("gpus/*/information"),
-]:
+print("\n".join(line for line in maps.read_text().splitlines() if "/dev/nvidia" in line or "libcuda.so" in line))
+for path in [*Path("/proc/driver/nvidia").glob("version"), *Path("/proc/driver/nvidia").glob("gpus/*/information")]:
     print(path, path.read_text(), sep="\n")

@@ -44,9 +44,7 @@ def main(how):
         graph.replay()
     offset.fill_(ELEMENTS if how == "past-the-end" else FAR_AWAY)
     torch.cuda.synchronize()
-    failing_step(
-        graph.replay if how == "graph" else lambda: step(out, offset, other), other
-    )
+    failing_step(graph.replay if how == "graph" else lambda: step(out, offset, other), other)
     print("the store did not fault: something is mapped at that address")
 
 

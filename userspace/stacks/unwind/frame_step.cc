@@ -120,9 +120,7 @@ Step step_out(Dwarf_Frame* rule, const Registers& registers, const RawStack& sta
       // libdw gives no operations at all for a register that is unchanged, and none in `storage` for an undefined one.
       step.outcome = Step::outermost;
       return step;
-    } else if (number == arch::return_column) {
-      step.registers[number] = registers[number];
-    } else if (arch::is_callee_saved(number)) {
+    } else if (number == arch::return_column || arch::is_callee_saved(number)) {
       step.registers[number] = registers[number];
     }
   }
