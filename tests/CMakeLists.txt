@@ -79,7 +79,10 @@ add_subdirectory(kit)
 set(slow Workload.* Workloads/* Cases/* Diagnosis.PythonFrames* Diagnosis.HealthyLoader* Each/PythonVersion.*
          Each/FreeThreaded.* LaterNames.*Server* Each/PythonEnding.* Each/TwoHosts.* Each/HangsOnPython.* RealHangs.* Torch/* Public/*
          Python.UnknownInterpreter* Package.* Prometheus.* HardCase.*Thousand* Descriptors.RandomTraffic* Hostile.*
-         Load.* SlowRanks.* StoreReaders.* Others/EachWait.* Each/Sudo.* Collectives.Hang* Collectives.Healthy* Collectives.Cause*)
+         Load.* SlowRanks.* StoreReaders.* Others/EachWait.* Each/Sudo.* Collectives.Hang* Collectives.Healthy* Collectives.Cause*
+         Python/EachOutsideCase.* Each/CudaError.* GpuDump.Reader* GpuDump.Users* Locks/EachWait.* Hangs.SnapshotSees*
+         Hangs.SnapshotOfABusy* Hangs.TraceReports* Hangs.AgentWatches* Cuda/RealDriver.* BothRecorders.OpenMpi*
+         CutNetwork.* Collectives.Communicators* Collectives.RankThat* Collectives.HungJob* Attach.MoreThan*)
 list(JOIN slow : slow)
 set(only_in_guests KernelLog.*:WholeHost.*:GroupOom.*:Images.*:Criu.*:Devices.*)
 gtest_discover_tests(e2e TEST_FILTER -${slow}:${only_in_guests} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 300 LABELS quick)

@@ -98,8 +98,7 @@ TEST(KnownFailures, EachLibrarysWordsForAFullGpuAreOneFinding) {
   for (const char* words :
        {"CUDA out of memory. Tried to allocate 20.00 GiB.",
         "RESOURCE_EXHAUSTED: Out of memory while trying to allocate 8.00GiB.",
-        "OOM when allocating tensor with shape[32,64] and type float on /job:localhost/replica:0/task:0/device:GPU:0 "
-        "by allocator GPU_0_bfc",
+        "OOM when allocating tensor with shape[32,64] and type float on /device:GPU:0 by allocator GPU_0_bfc",
         "Out of memory allocating 4,000,000 bytes (allocated so far: 512 bytes).", "Triton Error [CUDA]: out of memory",
         "CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`",
         "ncclUnhandledCudaError: Call to CUDA function failed.\nLast error:\nCuda failure 2 'out of memory'",
