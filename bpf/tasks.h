@@ -189,8 +189,8 @@ int scan_tasks(struct bpf_iter__task* ctx) {
 
   struct tg_task_found record = {.header = header_now(TG_TASK_FOUND, pid_of(task), tid_of(task))};
   if (!find_process(record.header.pid)) {
-    bool belongs = settings.cgroup_id ? in_traced_cgroup(as_number(task))
-                                      : find_process(pid_of(BPF_CORE_READ(task, real_parent))) != NULL;
+    bool belongs =
+        settings.cgroup_id ? is_of_traced_cgroup(task) : find_process(pid_of(BPF_CORE_READ(task, real_parent))) != NULL;
     if (!belongs || !start_tracing(record.header.pid)) return 0;
     // If it passed its exit hook meanwhile, nothing else would take it out again.
     if (BPF_CORE_READ(task, signal, live.counter) == 0) {

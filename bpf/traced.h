@@ -100,9 +100,9 @@ static __always_inline bool start_tracing(__u32 pid) {
 // True for the one caller that removed it.
 static __always_inline bool stop_tracing(__u32 pid) { return bpf_map_delete_elem(&traced, &pid) == 0; }
 
-__noinline int in_traced_cgroup(__u64 address) {
+// The scan has this inlined, because its record leaves room on the stack for only one more frame.
+static __always_inline int is_of_traced_cgroup(struct task_struct* task) {
   if (!settings.cgroup_id) return 0;
-  struct task_struct* task = (struct task_struct*)address;
   if (BPF_CORE_READ(task, flags) & PF_KTHREAD) return 0;
   // The collector's children and theirs work on each incident, so a report on one could start the next.
   struct task_struct* parent = BPF_CORE_READ(task, real_parent);
@@ -116,6 +116,8 @@ __noinline int in_traced_cgroup(__u64 address) {
   }
   return 0;
 }
+
+__noinline int in_traced_cgroup(__u64 address) { return is_of_traced_cgroup((struct task_struct*)address); }
 
 static __always_inline __u32 mount_namespace_of(struct task_struct* task) {
   return BPF_CORE_READ(task, nsproxy, mnt_ns, ns.inum);
