@@ -74,7 +74,23 @@ TEST(SlowRank, OneCheckpointIsOnlyMentioned) {
   SampledHost host(
       3, 3, [](int rank, int round) { return round < 100 && rank != 0 ? SampledHost::reduces : SampledHost::trains; });
   EXPECT_THAT(host.incidents(), IsEmpty());
-  EXPECT_THAT(host.answer(), HasSubstr("Rank 0 held up the others for 50% of the time, but only during part"));
+  EXPECT_THAT(host.answer(), HasSubstr("Rank 0 held up the others for 50% of the time, but mostly during one part"));
+}
+
+TEST(SlowRank, OneRankThatWaitsMostByChanceMakesNoOtherSlow) {
+  SampledHost host(3, 3, [](int rank, int round) {
+    return round % 20 < std::array{6, 6, 10}.at(rank) ? SampledHost::reduces : SampledHost::trains;
+  });
+  EXPECT_THAT(host.incidents(), IsEmpty());
+}
+
+TEST(SlowRank, OnePauseAndALeadWithinChanceAreNoSlowdown) {
+  SampledHost host(3, 3, [](int rank, int round) {
+    const bool waits = rank == 0 ? round % 11 < 3 : round < 40 || round % 11 < 4;
+    return waits ? SampledHost::reduces : SampledHost::trains;
+  });
+  EXPECT_THAT(host.incidents(), IsEmpty());
+  EXPECT_THAT(host.answer(), HasSubstr("mostly during one part"));
 }
 
 TEST(SlowRank, RanksThatAreLateInTurnHaveWhatTheyShareNamed) {

@@ -128,8 +128,8 @@ std::vector<std::string> sentences_on_balanced(const JobTime& job) {
   }
   if (const auto straggler = find_straggler(job)) {
     sentences.push_back(
-        fmt::format("{} held up the others for {} of the time, but only during part of the snapshot, as happens at a "
-                    "checkpoint. A longer -d shows whether that recurs.",
+        fmt::format("{} held up the others for {} of the time, but mostly during one part of the snapshot, as happens "
+                    "at a checkpoint. A longer -d shows whether that recurs.",
                     capitalized(name_of(job, job.ranks[straggler->rank])), percent(straggler->delay)));
   } else if (several && loaders_set_the_pace(job)) {
     sentences.emplace_back("The data loaders set the pace: the workers of most ranks are busy nearly all the time.");

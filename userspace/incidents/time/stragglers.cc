@@ -20,20 +20,34 @@ double waiting_in_third(const RankTime& rank, std::size_t third) {
   return static_cast<double>(waits) / static_cast<double>(size);
 }
 
+// By how many standard errors this rank waits less than the mean of the others, in these thirds of the samples.
+double lead_in_errors(const JobTime& job, const RankTime& rank, std::initializer_list<std::size_t> thirds) {
+  const auto count = static_cast<double>(job.ranks.size());
+  const auto parts = static_cast<double>(thirds.size());
+  double own = 0, others = 0;
+  for (const std::size_t third : thirds) {
+    for (const RankTime& each : job.ranks) (&each == &rank ? own : others) += waiting_in_third(each, third) / parts;
+  }
+  others /= count - 1;
+  const double mean = (own + others) / 2;
+  const double samples = static_cast<double>(rank.samples.size()) * parts / 3;
+  return others > own ? (others - own) / std::sqrt(mean * (1 - mean) / samples * count / (count - 1)) : 0;
+}
+
 std::optional<Straggler> rank_that_waits_least(const JobTime& job) {
   const RankTime& rank = *std::ranges::min_element(
       job.ranks, {}, [](const RankTime& each) { return is_well_seen(each) ? each.waiting() : 2; });
-  const double usual = job.median(&rank, &RankTime::waiting);
-  Straggler found{.rank = static_cast<std::size_t>(&rank - job.ranks.data()), .delay = usual - rank.waiting()};
+  Straggler found{.rank = static_cast<std::size_t>(&rank - job.ranks.data()),
+                  .delay = job.median(&rank, &RankTime::waiting) - rank.waiting()};
   // Among n equal ranks, chance puts the lowest about sqrt(2 ln n) standard errors below the rest.
-  const auto count = static_cast<double>(job.ranks.size());
-  const double mean = (usual + rank.waiting()) / 2;
-  const double error = std::sqrt(mean * (1 - mean) / static_cast<double>(rank.samples.size()) * count / (count - 1));
-  if (!is_well_seen(rank) || found.delay < std::max(least_delay, (std::sqrt(2 * std::log(count)) + 2.2) * error))
+  const double by_chance = std::sqrt(2 * std::log(static_cast<double>(job.ranks.size())));
+  if (!is_well_seen(rank) || found.delay < least_delay || lead_in_errors(job, rank, {0, 1, 2}) < by_chance + 2.2)
     return std::nullopt;
+  // One pause must not make a slow rank, so the delay has to show in each third, and to stand without any one of them.
   for (std::size_t third = 0; third < 3; third++) {
     const auto waiting = [third](const RankTime& each) { return waiting_in_third(each, third); };
-    found.lasts = found.lasts && job.median(&rank, waiting) - waiting(rank) > found.delay / 5;
+    found.lasts = found.lasts && job.median(&rank, waiting) - waiting(rank) > found.delay / 5 &&
+                  lead_in_errors(job, rank, {(third + 1) % 3, (third + 2) % 3}) > 2.5;
   }
   return found;
 }
