@@ -13,12 +13,17 @@ class Pairing : public testing::Test {
   TransferId receive(std::uint64_t buffer) {
     return std::get<DescriptorsReceived>(observe(9, buffer, DescriptorsReceived{})).end.id;
   }
+  // Later receipts are of a message that the kernel offers now.
+  void offer() { offered_ = now_ += 1ms; }
   void lose_a_record() { last_loss_ = now_ += 1ms; }
 
  private:
   Event::What observe(int pid, std::uint64_t buffer, Event::What what) {
-    Captured captured{.event = {now_ += 1ms, Pid{pid}, Tid{pid}, std::move(what)},
-                      .message = std::make_shared<MessageMark>(MessageMark{1, buffer, 'x', 1, {77}, last_loss_, now_})};
+    now_ += 1ms;
+    const Time offered = offered_.value_or(now_);
+    Captured captured{
+        .event = {now_, Pid{pid}, Tid{pid}, std::move(what)},
+        .message = std::make_shared<MessageMark>(MessageMark{1, buffer, 'x', 1, {77}, last_loss_, offered})};
     pairing_.observe(captured);
     return captured.event.what;
   }
@@ -26,6 +31,7 @@ class Pairing : public testing::Test {
   TransferPairing pairing_;
   Time now_{100s};
   Time last_loss_;
+  std::optional<Time> offered_;
 };
 
 TEST_F(Pairing, BuffersOutrankTheOrderOfTheHooks) {
@@ -51,6 +57,15 @@ TEST_F(Pairing, BufferMayHaveBeenReusedDuringALoss) {
   const TransferId sent = send(1, 0xa);
   lose_a_record();
   EXPECT_NE(receive(0xa), sent);
+}
+
+TEST_F(Pairing, NextMessageInTheSameBufferIsNotTakenForTheOneThatWasGone) {
+  offer();
+  const TransferId gone = send(1, 0);
+  const TransferId next = send(1, 0xa);
+  EXPECT_EQ(receive(0xa), gone);
+  offer();
+  EXPECT_EQ(receive(0xa), next);
 }
 
 TEST_F(Pairing, TwoProcessesThatCannotBeToldApartGetNoPair) {

@@ -83,9 +83,12 @@ TransferId TransferPairing::pair_receipt(Socket& socket, Half receipt) {
     if (send != socket.sends.end() && send->pid != next->pid) send->ambiguous = next->ambiguous = true;
     if (send == socket.sends.end() || next->time <= mark.offered) send = next;
   }
+  const auto candidate = [&](const Half& s) { return s.mark->buffer == 0 && agree(*s.mark, mark); };
+  // A sender that found this message gone may have put its next one in the same buffer.
+  if (send != socket.sends.end() && send->time > mark.offered && std::any_of(socket.sends.begin(), send, candidate))
+    send = socket.sends.end();
   bool sure = send != socket.sends.end() && !send->ambiguous && mark.last_loss < send->time;
   if (send == socket.sends.end()) {
-    const auto candidate = [&](const Half& s) { return s.mark->buffer == 0 && agree(*s.mark, mark); };
     send = std::ranges::find_if(socket.sends, candidate);
     // The hooks of two processes need not fire in the order in which their messages were queued.
     for (auto rival = send; rival != socket.sends.end(); ++rival) {
