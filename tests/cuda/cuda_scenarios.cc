@@ -8,6 +8,7 @@
 #include <csignal>
 #include <cstring>
 #include <fstream>
+#include <latch>
 #include <map>
 #include <random>
 #include <thread>
@@ -87,6 +88,23 @@ int shared_stream() {
   }
   for (std::thread& thread : threads) thread.join();
   return 0;
+}
+
+int end_together() {
+  constexpr int count = 32;
+  CUcontext context = use_device(0);
+  CUfunction kernel = load_kernel(scale);
+  std::latch launched(count + 1);
+  for (int i = 0; i < count; i++) {
+    std::thread([&] {
+      check(cuCtxSetCurrent(context));
+      check(launch(kernel, nullptr));
+      launched.count_down();
+      pause();
+    }).detach();
+  }
+  launched.arrive_and_wait();
+  abort();
 }
 
 template <bool Pauses>
@@ -258,6 +276,7 @@ int main(int argc, char** argv) {
                                                    {"paused_stale_stream", stale_stream<true>},
                                                    SCENARIO(stale_synchronize),
                                                    SCENARIO(shared_stream),
+                                                   SCENARIO(end_together),
                                                    {"sticky_error", sticky_error<false>},
                                                    {"paused_sticky_error", sticky_error<true>},
                                                    SCENARIO(exported_handle),

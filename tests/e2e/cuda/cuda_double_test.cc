@@ -84,6 +84,15 @@ TEST_F(BothRecorders, FourThreadsUseOneStream) { compare(scenario("shared_stream
 TEST_F(BothRecorders, StickyErrorIsOneIncident) { compare(scenario("sticky_error"), expect_sticky_error); }
 TEST_F(BothRecorders, CudaAfterFork) { compare(scenario("after_fork"), expect_after_fork); }
 
+TEST_F(BothRecorders, ThreadsThatEndTogetherAllKeepTheirCalls) {
+  compare(scenario("end_together"), [](const Traced& traced) {
+    int launchers = 0;
+    for (const Json& thread : first_cuda_process(traced).at("threads"))
+      launchers += static_cast<int>(std::ranges::count(values_of(thread.at("recent"), "call"), "cuLaunchKernel"));
+    EXPECT_EQ(launchers, 32);
+  });
+}
+
 TEST_F(BothRecorders, ImportIsJoinedToItsExport) {
   compare(scenario("exported_handle"), [](const Traced& traced) {
     expect_exported_handle(traced);

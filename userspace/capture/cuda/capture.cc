@@ -134,8 +134,15 @@ void CudaCapture::on_fork(const Event& event, const Forked& forked) {
       follow(forked.child, child, event.time);
     }
   }
+  child.living = {leader_of(forked.child)};
   child.threads[forked.origin.thread_pointer] = {leader_of(forked.child), forked.origin.started};
   jobs_[forked.child] = std::move(child);
+}
+
+void CudaCapture::end_thread(Pid pid, Job& job, Tid tid, Time time, std::vector<Event>& events) {
+  add_logs(pid, job, tid, time, events);
+  if (probes() != nullptr) probes()->erase_log(pid, tid);
+  job.living.erase(tid);
 }
 
 void CudaCapture::end_program(Pid pid, Time time) {
@@ -181,8 +188,10 @@ bool CudaCapture::observe(Captured& captured, std::vector<Event>& events) {
   if (carries_segment(event)) return false;
   if (options_.mode != CudaMode::cupti) add_backlogs(nccl_.observe(captured, events), event.time, events);
   if (const auto* forked = std::get_if<Forked>(&event.what)) on_fork(event, *forked);
-  if (const auto* found = std::get_if<ProcessFound>(&event.what))
+  if (const auto* found = std::get_if<ProcessFound>(&event.what)) {
     jobs_[event.pid].contained = found->inner_pid != event.pid;
+    jobs_[event.pid].living.insert(leader_of(event.pid));
+  }
   const auto* log = std::get_if<CudaThreadSeen>(&event.what);
   const bool is_cuda = log != nullptr || std::holds_alternative<CudaCall>(event.what);
   const auto entry = jobs_.find(event.pid);
@@ -209,23 +218,24 @@ bool CudaCapture::observe(Captured& captured, std::vector<Event>& events) {
     tell_recorder(event.pid, job, event.time, events);
   } else if (mapping != nullptr && is_cuda_runtime(*mapping)) {
     job.runtimes[mapping->range.start] = libraries_.take(captured, *mapping).library;
-  } else if (const auto* started = std::get_if<ThreadStarted>(&event.what); started != nullptr && job.contained) {
-    job.threads[started->origin.thread_pointer] = {event.tid, started->origin.started};
+  } else if (const auto* started = std::get_if<ThreadStarted>(&event.what)) {
+    job.living.insert(event.tid);
+    if (job.contained) job.threads[started->origin.thread_pointer] = {event.tid, started->origin.started};
   } else if (std::holds_alternative<Unmapped>(event.what)) {
     release_unloaded(event.pid, job, range_let_go(event));
   } else if (std::holds_alternative<MemoryCleared>(event.what)) {
     end_program(event.pid, event.time);
-    job = {.contained = job.contained};
+    job = {.contained = job.contained, .living = {leader_of(event.pid)}};
   } else if (std::holds_alternative<ThreadExited>(event.what)) {
-    add_logs(event.pid, job, event.tid, event.time, events);
-    if (probes() != nullptr) probes()->erase_log(event.pid, event.tid);
+    end_thread(event.pid, job, event.tid, event.time, events);
   } else if (std::holds_alternative<ProcessExited>(event.what)) {
     tell_recorder(event.pid, job, event.time, events);
-    add_logs(event.pid, job, event.tid, event.time, events);
-    if (probes() != nullptr) {
-      // A thread whose exit was lost has left its log.
-      for (const Tid tid : job.path.empty() ? std::vector{event.tid} : probes()->threads_of(event.pid))
-        probes()->erase_log(event.pid, tid);
+    // Threads that end together count as gone before they reach the exit hook, so only the first has an event.
+    job.living.insert(event.tid);
+    while (!job.living.empty()) end_thread(event.pid, job, *job.living.begin(), event.time, events);
+    if (probes() != nullptr && !job.path.empty()) {
+      // A thread whose start and exit were both lost has left its log.
+      for (const Tid tid : probes()->threads_of(event.pid)) probes()->erase_log(event.pid, tid);
     }
     end_program(event.pid, event.time);
     libraries_.forget(event.pid);

@@ -47,6 +47,7 @@ class CudaCapture {
   struct Job {
     bool contained = false;                  // in a pid namespace of its own, so its tids are not ours
     std::map<Address, KnownThread> threads;  // by thread pointer, if it is contained
+    std::set<Tid> living;                    // its threads whose logs are still to be read
     std::string path;                        // of its libcuda
     CudaLibraryFinder::Found driver;
     Address driver_code{};
@@ -68,6 +69,7 @@ class CudaCapture {
   void release_unloaded(Pid pid, Job& job, Range gone);
   void on_fork(const Event& event, const Forked& forked);
   void follow(Pid pid, Job& job, Time since);
+  void end_thread(Pid pid, Job& job, Tid tid, Time time, std::vector<Event>& events);
   void end_program(Pid pid, Time time);
   void tell_recorder(Pid pid, Job& job, Time time, std::vector<Event>& events);
 
