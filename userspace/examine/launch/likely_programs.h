@@ -6,8 +6,8 @@
 
 namespace tracegpu {
 
-// Those that it names, as in `timeout 5 python x.py`, or that the #! line of its script does. `environment` is the
-// job's, and gives the PATH.
+// Those that it names, as in `timeout 5 python x.py`, or that the start of a script does: the program itself, or an
+// argument that ends in .sh. `environment` is the job's, and gives the PATH.
 std::vector<std::string> likely_interpreters(const std::vector<std::string>& command,
                                              const std::vector<std::string>& environment);
 
