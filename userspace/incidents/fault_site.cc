@@ -69,7 +69,7 @@ const Frame* handler_of(const Timeline& timeline, const Incident& incident) {
   for (std::size_t i = 1; i + 1 < frames.size(); i++) {
     if (!frames[i].signal_frame || frames[i + 1].address != incident.fault()->snapshot.pc) continue;
     // A handler that ends in a tail call has left no frame of its own.
-    return frames[i - 1].module == frames[i].module ? nullptr : &frames[i - 1];
+    return is_runtime({.module = frames[i - 1].module}) ? nullptr : &frames[i - 1];
   }
   return nullptr;
 }
