@@ -158,9 +158,20 @@ __noinline long descriptor_of(__u64 address) {
 
 static __always_inline __u64 thread_pointer(struct task_struct* task) { return descriptor_of(as_number(task)); }
 
-static __always_inline __u64 storage_table(struct task_struct* task) {
+// The thread register points to the address of this table, and the first block that the table lists comes just after
+// that word. So the word can be found past the descriptor, even in a program that has never been switched out.
+__noinline long find_storage_table(__u64 address) {
+  enum { SMALLEST_DESCRIPTOR = 1024, LARGEST_DESCRIPTOR = 4096, FIRST_BLOCK = 16, LARGEST_PADDING = 4096 };
+  struct task_struct* task = (struct task_struct*)address;
+  __u64 descriptor = descriptor_by_list(task);
+  for (int size = SMALLEST_DESCRIPTOR; descriptor && size < LARGEST_DESCRIPTOR; size += 16) {
+    __u64 table = read_user_word(descriptor + size);
+    if (read_user_word(table + FIRST_BLOCK) - (descriptor + size + 16) < LARGEST_PADDING) return table;
+  }
   return read_user_word(BPF_CORE_READ((struct task_struct___on_cpu*)task, thread.uw.tp_value));
 }
+
+static __always_inline __u64 storage_table(struct task_struct* task) { return find_storage_table(as_number(task)); }
 
 // The error code is the exception's syndrome.
 static __always_inline void read_trap(struct tg_fault* fault, struct task_struct* task) {
