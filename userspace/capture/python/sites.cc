@@ -78,10 +78,17 @@ ProbeSites find_python_sites(const ElfFile& file) {
     if (name == "PyExc_BaseException") sites[TG_SITE_FIRST_PICKLE] = pickler();
     if (name == "PyExc_OSError") sites[TG_SITE_PICKLE_OS_ERROR] = pickler();
   });
-  // From 3.13 this function is not exported, and no other is passed by a SystemExit that nothing catches.
+  // From 3.13 this function is not exported, and no other is passed by a SystemExit that nothing catches. Link-time
+  // optimization may also inline the two that print, and adds suffixes such as .lto_priv.0 and .part.0 to private
+  // names.
   if (sites[TG_SITE_SYSTEM_EXIT] == 0) {
     file.for_each_symbol(SHT_SYMTAB, [&](std::string_view name, const GElf_Sym& symbol) {
-      if (name == "_Py_HandleSystemExit" || name == "_Py_HandleSystemExitAndKeyboardInterrupt")
+      if (name.find(".cold") != std::string_view::npos) return;
+      const std::string_view stem = name.substr(0, name.find('.'));
+      const bool is_whole = name.find(".part") == std::string_view::npos;
+      if (stem == "_PyErr_PrintEx" && is_whole) sites[TG_SITE_PRINT_EX] = symbol.st_value;
+      if ((stem == "_Py_HandleSystemExit" || stem == "_Py_HandleSystemExitAndKeyboardInterrupt") &&
+          (is_whole || sites[TG_SITE_SYSTEM_EXIT] == 0))
         sites[TG_SITE_SYSTEM_EXIT] = symbol.st_value;
     });
   }
