@@ -18,7 +18,9 @@ ThreadView view_dying_thread(const Timeline& timeline, const Thread& thread, Tim
 
   // The saved registers of a thread that is on a CPU are stale.
   const bool exact = beside != nullptr && beside->state != "running";
-  const bool unmoved = exact && last != nullptr && beside->pc == last->pc && beside->sp == last->sp;
+  // As a signal interrupts a system call, the kernel may move the pc back onto the call's instruction.
+  const bool unmoved = exact && last != nullptr && beside->sp == last->sp &&
+                       number(beside->pc) - number(last->pc) <= (beside->syscall && last->syscall ? 4U : 0U);
   if (exact && !unmoved) view.stack = timeline.stack(beside->stack);
   if (view.stack == nullptr && last != nullptr) {
     view.stack = timeline.stack(last->stack);
