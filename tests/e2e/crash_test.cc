@@ -81,7 +81,9 @@ TEST_F(Crash, ReportsTheOriginalFaultHoweverItsHandlerEnds) {
     EXPECT_NO_THROW(thread_in(incident, "sleep_for_ever"));
   }
   EXPECT_THAT(traced.err, says("on_fault caught it and raised it again"));
-  EXPECT_THAT(traced.err, says("on_fault caught it and called exit 0"));
+  const Words missing = values_of(traced.report.at("recordings").at(0).at("missing_features"), "name");
+  const std::string handler = std::ranges::count(missing, "exit-in-handler") > 0 ? "a handler" : "on_fault";
+  EXPECT_THAT(traced.err, says(handler + " caught it and called exit 0"));
 }
 
 TEST_F(Crash, ProcessThatIsStillDyingIsLeftToTheNextReport) {

@@ -3,6 +3,7 @@
 import asyncio
 import ctypes
 import faulthandler
+import os
 import sys
 import threading
 import time
@@ -66,7 +67,7 @@ def waits_for_ever(tid):
     """Whether it is in a futex wait with no timeout. A wait for the GIL has one."""
     with open(f"/proc/self/task/{tid}/syscall") as file:
         words = file.read().split()
-    return words[0] == "202" and words[4] == "0x0"
+    return words[0] == {"x86_64": "202", "aarch64": "98"}[os.uname().machine] and words[4] == "0x0"
 
 
 def compare(first, second):

@@ -3,6 +3,7 @@
 
 static const char* way;
 static sigjmp_buf recovery;
+static long worker;
 
 FRAME void survive(int number) { siglongjmp(recovery, number); }
 
@@ -20,6 +21,7 @@ FRAME void on_fault(int number) {
 }
 
 FRAME void* work(void* unused) {
+  worker = syscall(SYS_gettid);
   handle(SIGSEGV, survive, 0);
   for (volatile int i = 0; i < 2000; i++) {
     if (!sigsetjmp(recovery, 1)) write_to(0x8);
@@ -35,4 +37,6 @@ int main(int argc, char** argv) {
   way = argv[argc - 1];
   start_sleeper();
   pthread_join(start(work, NULL), NULL);
+  // With no fentry, a kernel before 6.16 wakes this thread before the other has reached the exit hook.
+  while (syscall(SYS_tgkill, getpid(), worker, 0) == 0) usleep(1000);
 }
