@@ -61,6 +61,13 @@ TEST(SlowRank, IsTheOneThatWaitsLeastAndItsExtraFunctionIsNamed) {
   EXPECT_EQ(jobs_in({{&host.timeline(), host.incidents()}}, default_clock_error).at(0).failed, 0U);
 }
 
+TEST(SlowRank, ExtraFunctionIsNamedThoughTheOthersWaitForACpu) {
+  SampledHost host(3, 3, rank_1_tokenizes, [](int rank, Usage& usage) {
+    if (rank != 1) usage.queued_ns = usage.cpu_ns;
+  });
+  EXPECT_THAT(host.best().summary, HasSubstr("in tokenize"));
+}
+
 TEST(SlowRank, ChanceMakesNoneEvenAmongManyRanks) {
   std::minstd_rand random;
   for (const int ranks : {2, 2, 2, 3, 3, 3, 8, 8, 256}) {

@@ -66,7 +66,11 @@ std::optional<Habit> odd_habit(const Slow& slow, Use use) {
   const auto excess = [&](const Habit& habit) { return habit.share - usual[function_of(habit)]; };
   const std::vector<Habit> habits = habits_during(slow.rank(), use);
   const auto odd = std::ranges::max_element(habits, {}, excess);
-  return odd != habits.end() && excess(*odd) > slow.extra(use) / 2 ? std::optional(*odd) : std::nullopt;
+  // Both sides are counted in samples, which do not tell running from waiting for a CPU.
+  double difference = 0;
+  for (const Habit& habit : habits) difference += habit.share;
+  for (const auto& [function, share] : usual) difference -= share;
+  return odd != habits.end() && difference > 0 && excess(*odd) > difference / 2 ? std::optional(*odd) : std::nullopt;
 }
 
 // A fault that needs no storage keeps its thread running, in the kernel.
