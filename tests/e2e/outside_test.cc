@@ -78,6 +78,11 @@ const OutsideCase outside_cases[] = {
 INSTANTIATE_TEST_SUITE_P(Python, EachOutsideCase, testing::ValuesIn(outside_cases),
                          [](const auto& each) { return each.param.name; });
 
+TEST_F(Outside, ProcessThatSoughtFirstInASharedFileIsOnlyAPossibleCause) {
+  const Traced traced = trace(isolated(outside_job("read_overtakes_a_seek")));
+  EXPECT_THAT(traced.err, says("Also (possible): it shares one open copy of"));
+}
+
 // This one runs on the guest kernels too, which have fexit.
 TEST_F(Outside, BothRoutesSeeAFailedCallAndAnAct) {
   for (const Words& flags : {Words{}, Words{"--without", "call-fexit"}}) {

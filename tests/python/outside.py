@@ -138,7 +138,33 @@ def archive_opened_before_a_fork():
                 read_samples(archive)
 
     beside(worker)
+    # The first failure can come before the worker has sought after this process, which is the next case.
+    for _ in range(5):
+        with contextlib.suppress(Exception):
+            read_samples(archive)
     read_samples(archive)
+
+
+def read_overtakes_a_seek():
+    with open("samples.gz", "wb") as file:
+        file.write(gzip.compress(b"weights"))
+    # Only seeks that come close together are recorded, so there are several chances.
+    descriptors = [os.open("samples.gz", os.O_RDONLY) for _ in range(3)]
+    ours, theirs = multiprocessing.Pipe()
+
+    def worker():
+        for descriptor in descriptors:
+            theirs.send(os.lseek(descriptor, 0, os.SEEK_SET))
+            theirs.recv()
+            theirs.send(os.read(descriptor, 4))
+        time.sleep(60)
+
+    multiprocessing.get_context("fork").Process(target=worker, daemon=True).start()
+    for descriptor in descriptors:
+        ours.recv()
+        ours.send(os.lseek(descriptor, 0, os.SEEK_SET))
+        ours.recv()
+    gzip.decompress(os.read(descriptor, 100))
 
 
 def archive_is_damaged():
