@@ -183,7 +183,9 @@ bool killed_together(const Timeline& timeline, const Incident& one, const Incide
   if (!one.is<Kill>() || !other.is<Kill>() || !share_a_job(*one.process, *other.process)) return false;
   if (one.process->oom_kill && other.process->oom_kill) {
     const OomKill &a = *one.process->oom_kill, &b = *other.process->oom_kill;
-    return a.whole_group && b.whole_group && std::chrono::abs(a.time - b.time) < 10s;
+    // The kernel may choose a second victim before the first one's memory is free.
+    return a.cgroup_limit == b.cgroup_limit &&
+           std::chrono::abs(a.time - b.time) < (a.whole_group && b.whole_group ? 10s : 1s);
   }
   if (one.sent() == nullptr || other.sent() == nullptr) return false;
   const Signal& a = *trace_back(timeline, *one.process, *one.sent()).back().signal;

@@ -29,7 +29,7 @@ int tells_of(const Timeline& timeline, const Incident& exception, std::string_vi
 bool is_cleanup(const Timeline& timeline, const Incident& failure, const Incident& first,
                 const std::vector<const Process*>& followers);
 
-// Whether one act killed both: an eviction, a time limit, a closed terminal, or the OOM killer taking a whole cgroup.
+// Whether one act killed both: an eviction, a time limit, a closed terminal, or one shortage of memory.
 bool killed_together(const Timeline& timeline, const Incident& one, const Incident& other);
 
 // Whether two ranks raised the same exception in the same place.
