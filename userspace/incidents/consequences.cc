@@ -30,8 +30,9 @@ bool follows_interrupt(const Timeline& timeline, const Incident& failure) {
 auto weight_of(const Timeline& timeline, const Incident& kill) {
   const Process& process = *kill.process;
   std::uint64_t resident = kill.sent() != nullptr ? kill.sent()->target_resident : 0;
-  // The OOM killer's first choice is the process that grew, and the rest only share its cgroup.
-  if (process.oom_kill) return std::tuple(true, false, false, 0, resident);
+  // The OOM killer's first choice is the process that grew, and the rest only share its cgroup. Victims that it
+  // chose one by one weigh the same, so that the first leads.
+  if (process.oom_kill) return std::tuple(true, false, false, 0, process.oom_kill->whole_group ? resident : 0);
   // A small program that handles the signal, such as timeout or a shell, is only a wrapper that passes it on.
   constexpr std::uint64_t largest_wrapper = 16 << 20;
   if (kill.sent() != nullptr && kill.sent()->fate == SignalFate::handled && resident < largest_wrapper) resident = 0;
