@@ -34,18 +34,20 @@ export function link(text, action) {
 }
 
 /**
- * A fold whose content is built when it is first opened.
+ * A fold whose content is built by the click or the key that first opens it. The toggle event comes later, and would
+ * leave the fold open and empty for a moment.
  * @param {Child[]} summary
  * @param {() => Node[]} content
  */
 export function fold(summary, content, open = false) {
-  const details = element("details", "", element("summary", "", ...summary));
+  const heading = element("summary", "", ...summary);
+  const details = element("details", "", heading);
   const fill = () => {
     for (const node of content()) details.append(node);
   };
   details.open = open;
   if (open) fill();
-  else details.addEventListener("toggle", fill, { once: true });
+  else heading.addEventListener("click", fill, { once: true });
   return details;
 }
 

@@ -161,8 +161,18 @@ testPage("the process tree nests, and equal stacks are folded", lostThread, asyn
     "Thread 200 worker: crashed",
     "2 threads (201 loader, 202 loader): waiting in futex",
   ]);
-  await page.locator("#stacks").getByText("2 threads").click();
-  await page.locator("#stacks").getByText("wait_for_work").waitFor();
+});
+
+testPage("a fold has its content as soon as it is open, also when a key opens it", lostThread, async (page) => {
+  const heading = page.locator("#stacks > details:not([open]) > summary");
+  const textOnOpening = (summary) => {
+    summary.click();
+    return summary.parentElement.textContent;
+  };
+  assert.match(await heading.evaluate(textOnOpening), /wait_for_work/);
+  await page.reload();
+  await heading.press("Enter");
+  assert.match(await page.locator("#stacks").innerText(), /wait_for_work/);
 });
 
 testPage("the button copies the text report", lostThread, async (page, files) => {

@@ -62,7 +62,6 @@ testPage("a hang's stacks start with its chain, and have each thread once", inLo
   );
   for (const heading of headings.slice(0, 4)) assert.ok(textOn(file).includes(heading), heading);
   for (const fold of await page.locator("#stacks > details:not([open]) > summary").elementHandles()) await fold.click();
-  await page.locator("#stacks > details").last().getByRole("button").first().waitFor();
   const threads = await page.locator("#stacks").getByRole("button").allInnerTexts();
   assert.deepEqual([threads.length, new Set(threads).size], [25, 25]);
 });
