@@ -90,10 +90,12 @@ gtest_discover_tests(e2e TEST_FILTER ${slow} DISCOVERY_MODE PRE_TEST DISCOVERY_T
 
 add_slow_test(PythonLayoutsMatchTheHeaders FROM_CONDA python/3.14/ready
               COMMAND ${PROJECT_SOURCE_DIR}/scripts/python-layouts --check)
+# This reporter ends with the tests that failed, and the end of the output is what .ci/run repeats.
+set(node node --test-reporter=spec)
 foreach(name export hosts workloads)
-  add_slow_test(Timeline.${name} FROM_CONDA viztracer COMMAND node ${CMAKE_CURRENT_SOURCE_DIR}/timeline/${name}.test.js)
+  add_slow_test(Timeline.${name} FROM_CONDA viztracer COMMAND ${node} ${CMAKE_CURRENT_SOURCE_DIR}/timeline/${name}.test.js)
 endforeach()
-add_slow_test(Timeline.page COMMAND node ${CMAKE_CURRENT_SOURCE_DIR}/timeline/page.test.js)
+add_slow_test(Timeline.page COMMAND ${node} ${CMAKE_CURRENT_SOURCE_DIR}/timeline/page.test.js)
 
 foreach(kernel 5.10 6.12 6.1)
   add_test(NAME Linux-${kernel} COMMAND ${PROJECT_SOURCE_DIR}/scripts/vm-run ${kernel}
