@@ -98,6 +98,7 @@ TEST(KnownFailures, EachLibrarysWordsForAFullGpuAreOneFinding) {
   for (const char* words :
        {"CUDA out of memory. Tried to allocate 20.00 GiB.",
         "RESOURCE_EXHAUSTED: Out of memory while trying to allocate 8.00GiB.",
+        "RESOURCE_EXHAUSTED: Out of memory while trying to allocate 8.00GiB with allocator GPU_0_bfc on device 0.",
         "OOM when allocating tensor with shape[32,64] and type float on /device:GPU:0 by allocator GPU_0_bfc",
         "Out of memory allocating 4,000,000 bytes (allocated so far: 512 bytes).", "Triton Error [CUDA]: out of memory",
         "CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`",
@@ -107,6 +108,7 @@ TEST(KnownFailures, EachLibrarysWordsForAFullGpuAreOneFinding) {
         << words;
   // These are about the host's memory.
   for (const char* words : {"RESOURCE_EXHAUSTED: Out of memory allocating 4000000 bytes.",
+                            "RESOURCE_EXHAUSTED: Out of host memory while trying to allocate 8.00GiB.",
                             "OOM when allocating tensor with shape[32,64] and type float on "
                             "/job:localhost/replica:0/task:0/device:CPU:0 by allocator gpu_host_bfc"})
     EXPECT_THAT(throwing("Error", words).diagnosed().ids, testing::Each(testing::Not(HasSubstr("gpu")))) << words;
