@@ -1,3 +1,4 @@
+#include "render/text/incident/history.h"
 #include "scenario.h"
 
 namespace tracegpu::test {
@@ -121,6 +122,25 @@ TEST(Incidents, CrashWhoseCaptureWasLostIsStillOne) {
   EXPECT_EQ(incident.signal(), SIGBUS);
   EXPECT_EQ(incident.fault(), nullptr);
   EXPECT_FALSE(incident.code());
+}
+
+TEST(Incidents, OomKillsOfOneShortageAreOneAndLedByTheFirst) {
+  const auto two_victims = [](Duration apart) {
+    Scenario job;
+    for (const int pid : {2, 3}) job.fork(1, pid);
+    for (const int pid : {3, 2}) {
+      const Actor grower{Pid{2}, Tid{2}, "worker"};
+      job.add(pid, pid, Signal{.number = SIGKILL, .code = SI_KERNEL, .context = grower});
+      job.add(pid, pid, OomKill{.allocator = grower, .cgroup_limit = 1 << 30});
+      job.end(pid, SIGKILL);
+      job.pass(apart);
+    }
+    return job;
+  };
+  Scenario together = two_victims(10ms);
+  ASSERT_THAT(together.failed_pids(), ElementsAre(3));
+  EXPECT_EQ(describe(together.incidents()[0].consequences.at(0)), "worker was killed by the OOM killer");
+  EXPECT_THAT(two_victims(60s).failed_pids(), ElementsAre(3, 2));
 }
 
 }  // namespace

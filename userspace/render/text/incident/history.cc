@@ -93,6 +93,7 @@ std::string describe(const Consequence& consequence) {
     return fmt::format("{}{} passed on its child's {}", process.name, rank, how);
   if (consequence.exception != nullptr)
     return fmt::format("{}{} raised {}", process.name, rank, describe(*consequence.exception));
+  if (process.oom_kill) return fmt::format("{}{} was killed by the OOM killer", process.name, rank);
   if (consequence.killer != nullptr && process.exit && process.fatal_signal() == 0) {
     return fmt::format("{}{} was told to stop by {} (pid {}), and ended with {}", process.name, rank,
                        consequence.killer->name, consequence.killer->pid, how);
